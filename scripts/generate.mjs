@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
-import { customResourceDefinitions } from "../dist/api/crds.js";
+import { customResourceDefinitions } from "../dist/api/schema/crds.js";
 import { defineWebhook, WEBHOOK_KINDS } from "../dist/guard/webhooks.js";
 
 const NOTICE = "Generated from src/api by `npm run generate`.";

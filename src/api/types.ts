@@ -1,9 +1,9 @@
 // Types only: importing the schemas themselves would load TypeBox, which the controller has no use for.
 import type { Static } from "typebox";
 import type { KubeObject } from "./k8s.js";
-import type { machineRecord } from "./machine-schema.js";
-import type { policySpec, policyStatus, rule, window } from "./policy-schema.js";
-import type { blocker, disruption, ownerRecord, retirementSpec, retirementStatus } from "./retirement-schema.js";
+import type { machineRecord } from "./schema/machine.js";
+import type { policySpec, policyStatus, rule, window } from "./schema/policy.js";
+import type { blocker, disruption, ownerRecord, retirementSpec, retirementStatus } from "./schema/retirement.js";
 
 export type RetirementSpec = Static<typeof retirementSpec>;
 export type RetirementStatus = Static<typeof retirementStatus>;

@@ -1,10 +1,10 @@
 import { Command, Option } from "commander";
-import { parseAddress } from "./address.js";
-import { withAwsFlags } from "./aws-flags.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { withGuardFlags } from "./guard-flags.js";
-import { withExamples } from "./output.js";
-import type { ReplicaFlags } from "./replica.js";
+import { parseAddress } from "./shared/address.js";
+import { withAwsFlags } from "../clouds/aws/flags.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { withGuardFlags } from "./controller/guard-flags.js";
+import { withExamples } from "./shared/output.js";
+import type { ReplicaFlags } from "./controller/replica.js";
 
 export function controllerCommand(): Command {
   const command = withAwsFlags(withClusterFlags(new Command("controller")))
@@ -19,7 +19,7 @@ export function controllerCommand(): Command {
     .action(async (flags: ReplicaFlags) => {
       const stop = new AbortController();
       for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
-      await (await import("./replica.js")).runReplica(flags, stop);
+      await (await import("./controller/replica.js")).runReplica(flags, stop);
     });
   return withExamples(withGuardFlags(command), {
     "See what it would wait for, touching nothing": "--context staging --observe",

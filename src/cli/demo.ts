@@ -4,8 +4,8 @@ import { Command, Option } from "commander";
 import { SCENARIOS } from "../sandbox/demo/scenarios.js";
 import type { Screen, Tone } from "../sandbox/demo/screen.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
-import { type Colour, Output, type Span, withExamples } from "./output.js";
-import { showBlocker } from "./blockers.js";
+import { type Colour, Output, type Span, withExamples } from "./shared/output.js";
+import { showBlocker } from "./shared/blockers.js";
 
 interface DemoFlags {
   scenario: keyof typeof SCENARIOS;

@@ -1,11 +1,11 @@
 import { Command, InvalidArgumentError } from "commander";
 import { count } from "../api/text.js";
 import type { ClusterOptions } from "../kube/kubeconfig.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { withCluster } from "./cluster.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { withCluster } from "./shared/cluster.js";
 import type { Diagnosis, Level } from "./doctor/check.js";
 import type { Examination } from "./doctor/examination.js";
-import { type Colour, Output, outputOption, type Span, sentence, withExamples } from "./output.js";
+import { type Colour, Output, outputOption, type Span, sentence, withExamples } from "./shared/output.js";
 
 interface Flags extends ClusterOptions, Examination {
   output: "table" | "json";

@@ -1,8 +1,8 @@
 import { Command } from "commander";
 import type { ClusterOptions } from "../kube/kubeconfig.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { withCluster } from "./cluster.js";
-import { Output, outputOption, withExamples } from "./output.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { withCluster } from "./shared/cluster.js";
+import { Output, outputOption, withExamples } from "./shared/output.js";
 import type { Request } from "./plan/report.js";
 import { withSpecFlags } from "./retire.js";
 

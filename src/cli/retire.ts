@@ -5,11 +5,11 @@ import { API_VERSION } from "../api/marks.js";
 import { count, listSome, plainText } from "../api/text.js";
 import { parseTime, timestamp, tryParseDuration } from "../api/time.js";
 import type { RetirementSpec } from "../api/types.js";
-import { identityOf, nameStem } from "../decide/occurrence.js";
+import { identityOf, nameStem } from "../decide/triggers/occurrence.js";
 import type { ClusterOptions } from "../kube/kubeconfig.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { chooseNodes, withCluster } from "./cluster.js";
-import { advise, Output, outputOption, withExamples } from "./output.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { chooseNodes, withCluster } from "./shared/cluster.js";
+import { advise, Output, outputOption, withExamples } from "./shared/output.js";
 
 /** The flags that become a retirement's spec. */
 export interface SpecFlags {

@@ -2,9 +2,9 @@ import { Command } from "commander";
 import { byName } from "../api/objects.js";
 import type { ClusterOptions } from "../kube/kubeconfig.js";
 import { POLICIES, RETIREMENTS } from "../kube/resources.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { notFound, withInstalled } from "./cluster.js";
-import { Output, outputOption, withExamples } from "./output.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { notFound, withInstalled } from "./shared/cluster.js";
+import { Output, outputOption, withExamples } from "./shared/output.js";
 import { type Objects, type Subject, subjectOf } from "./status/subject.js";
 import { byUrgency, showOverview, showRetirement } from "./status/view.js";
 

@@ -6,9 +6,9 @@ import type { FinishedFile } from "../git/finished.js";
 import { isFolder } from "../git/text-file.js";
 import type { ClusterOptions } from "../kube/kubeconfig.js";
 import { RETIREMENTS } from "../kube/resources.js";
-import { withClusterFlags } from "./cluster-flags.js";
-import { withInstalled } from "./cluster.js";
-import { advise, Output, outputOption, withExamples } from "./output.js";
+import { withClusterFlags } from "./shared/cluster-flags.js";
+import { withInstalled } from "./shared/cluster.js";
+import { advise, Output, outputOption, withExamples } from "./shared/output.js";
 
 interface Flags extends ClusterOptions {
   dir: string;

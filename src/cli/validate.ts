@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { count } from "../api/text.js";
 import type { Finding, Severity } from "../git/findings.js";
-import { type Colour, Output, outputOption, withExamples } from "./output.js";
+import { type Colour, Output, outputOption, withExamples } from "./shared/output.js";
 
 const COLOURS: Record<Severity, Colour | undefined> = { error: "red", stalled: "yellow", warning: undefined };
 

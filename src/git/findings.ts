@@ -2,7 +2,7 @@ import type { KubeObject } from "../api/k8s.js";
 import { plainText } from "../api/text.js";
 import { parseTime } from "../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../api/types.js";
-import { resolvePolicy } from "../decide/policy.js";
+import { resolvePolicy } from "../decide/policy/policy.js";
 import { isFields, type Path, pathText } from "./documents.js";
 import type { Manifest, ManifestFile } from "./manifests.js";
 import type { Fault } from "./schema.js";

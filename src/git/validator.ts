@@ -1,4 +1,4 @@
-import { customResourceDefinitions } from "../api/crds.js";
+import { customResourceDefinitions } from "../api/schema/crds.js";
 import type { KubeObject } from "../api/k8s.js";
 import { API_VERSION } from "../api/marks.js";
 import { nearest } from "../api/text.js";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Lease } from "../api/k8s.js";
 import { GUARD_LEDGER } from "../api/marks.js";
 import { keyOf } from "../api/objects.js";
-import { EMPTY_LEDGER, isEmpty, type Ledger } from "../decide/claims.js";
+import { EMPTY_LEDGER, isEmpty, type Ledger } from "../decide/guard/deferrals.js";
 import type { KubeClient } from "../kube/client.js";
 import { hasCode } from "../kube/errors.js";
 import { LEASES } from "../kube/resources.js";

@@ -1,6 +1,6 @@
 import type { Node, Pod } from "../api/k8s.js";
 import { SECOND } from "../api/time.js";
-import { claimOn, type Ledger } from "../decide/claims.js";
+import { claimOn, type Ledger } from "../decide/guard/deferrals.js";
 
 const FRESH_MS = 2 * SECOND;
 

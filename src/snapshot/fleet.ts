@@ -2,7 +2,7 @@ import type { KubeObject, Node } from "../api/k8s.js";
 import { GROUP } from "../api/marks.js";
 import { groupBy } from "../api/objects.js";
 import type { DrainPolicy, NodeRetirement } from "../api/types.js";
-import { type Policy, resolvePolicy } from "../decide/policy.js";
+import { type Policy, resolvePolicy } from "../decide/policy/policy.js";
 import type { KubeClient } from "../kube/client.js";
 import { hasCode } from "../kube/errors.js";
 import { NODES, POLICIES, type Resource, RETIREMENTS } from "../kube/resources.js";

@@ -2,12 +2,12 @@
 import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet, VolumeAttachment } from "../api/k8s.js";
 import { byName, controllerOf } from "../api/objects.js";
 import { matches } from "../api/selector.js";
-import { ruleFor } from "../decide/classify.js";
-import type { NodePods, PodView, Workload } from "../decide/model.js";
-import { isLive, whyItStays } from "../decide/pods.js";
-import type { Policy } from "../decide/policy.js";
-import { isMarked, replicaSetOwner } from "../decide/release-marks.js";
-import { failureOf } from "../decide/surge.js";
+import { ruleFor } from "../decide/drain/classify.js";
+import type { NodePods, PodView, Workload } from "../decide/drain/model.js";
+import { isLive, whyItStays } from "../decide/drain/pods.js";
+import type { Policy } from "../decide/policy/policy.js";
+import { isMarked, replicaSetOwner } from "../decide/surge/release-marks.js";
+import { failureOf } from "../decide/surge/surge.js";
 import * as kinds from "../kube/resources.js";
 import type { Reader } from "./reader.js";
 

@@ -1,5 +1,5 @@
 // Scheduled events, Spot notices and the queue.
-import { providerIdOf } from "../../src/api/aws.js";
+import { providerIdOf } from "../../src/clouds/aws/model.js";
 import { DECLINED, KARPENTER_DO_NOT_DISRUPT } from "../../src/api/marks.js";
 import { DAY, HOUR, MINUTE, SECOND, timestamp } from "../../src/api/time.js";
 import * as notices from "../../src/sandbox/aws/notices.js";

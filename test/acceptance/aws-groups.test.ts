@@ -1,5 +1,5 @@
 // Auto Scaling groups, by polling alone: this file's controller has no queue.
-import { providerIdOf } from "../../src/api/aws.js";
+import { providerIdOf } from "../../src/clouds/aws/model.js";
 import { DO_NOT_DISRUPT, PROTECTED, SAFE_TO_EVICT, SCALE_DOWN_DISABLED } from "../../src/api/marks.js";
 import { MINUTE } from "../../src/api/time.js";
 import { awsTest, HOOK } from "../support/aws.js";

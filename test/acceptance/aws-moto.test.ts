@@ -1,12 +1,12 @@
 // moto is a second opinion on the wire formats, from people who did not write the simulator. It needs no cluster.
 import { CreateLaunchTemplateCommand, DescribeImagesCommand } from "@aws-sdk/client-ec2";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { AutoScalingApi } from "../../src/providers/aws/auto-scaling.js";
-import { checkAws } from "../../src/providers/aws/checks.js";
-import { type AwsClients, connect } from "../../src/providers/aws/clients.js";
-import { Ec2Api } from "../../src/providers/aws/ec2.js";
-import { parseMessage } from "../../src/providers/aws/messages.js";
-import { Queue } from "../../src/providers/aws/queue.js";
+import { AutoScalingApi } from "../../src/clouds/aws/provider/auto-scaling.js";
+import { checkAws } from "../../src/clouds/aws/provider/checks.js";
+import { type AwsClients, connect } from "../../src/clouds/aws/provider/clients.js";
+import { Ec2Api } from "../../src/clouds/aws/provider/ec2.js";
+import { parseMessage } from "../../src/clouds/aws/provider/messages.js";
+import { Queue } from "../../src/clouds/aws/provider/queue.js";
 import { spotNotice } from "../../src/sandbox/aws/notices.js";
 import { LOOPBACK, reservePort } from "../../src/sandbox/ports.js";
 import { OwnedProcess } from "../../src/sandbox/process.js";

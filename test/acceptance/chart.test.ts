@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Metrics } from "../../src/controller/metrics.js";
+import { Metrics } from "../../src/controller/runtime/metrics.js";
 import { CHART, helm, renderChart } from "../support/helm.js";
 
 const EVERYTHING = {

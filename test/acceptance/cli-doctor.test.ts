@@ -1,4 +1,4 @@
-import { customResourceDefinitions } from "../../src/api/crds.js";
+import { customResourceDefinitions } from "../../src/api/schema/crds.js";
 import { neededPermissions } from "../../src/cli/doctor/permissions.js";
 import { AwsSimulator } from "../../src/sandbox/aws/simulator.js";
 import { openDefinition } from "../support/argocd.js";

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { Metrics } from "../../src/controller/metrics.js";
+import { Metrics } from "../../src/controller/runtime/metrics.js";
 import { pathOf, resource } from "../../src/kube/resources.js";
 import { parseManifests } from "../../src/sandbox/apply.js";
 import { run } from "../../src/sandbox/process.js";

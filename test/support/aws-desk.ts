@@ -1,15 +1,15 @@
 // The Auto Scaling provider and the real SDK against the simulator, with no cluster: cheap enough for long matrices.
 import { setTimeout as delay } from "node:timers/promises";
 import { test as base, vi } from "vitest";
-import { instanceIdIn, providerIdOf } from "../../src/api/aws.js";
+import { instanceIdIn, providerIdOf } from "../../src/clouds/aws/model.js";
 import type { Node } from "../../src/api/k8s.js";
 import type { MachineRecord, NodeRetirement } from "../../src/api/types.js";
 import type { Wait } from "../../src/api/waits.js";
-import { AutoScalingApi } from "../../src/providers/aws/auto-scaling.js";
-import { type AwsClients, connect } from "../../src/providers/aws/clients.js";
-import { Ec2Api } from "../../src/providers/aws/ec2.js";
-import { Inventory } from "../../src/providers/aws/inventory.js";
-import { AutoScalingProvider } from "../../src/providers/aws/provider.js";
+import { AutoScalingApi } from "../../src/clouds/aws/provider/auto-scaling.js";
+import { type AwsClients, connect } from "../../src/clouds/aws/provider/clients.js";
+import { Ec2Api } from "../../src/clouds/aws/provider/ec2.js";
+import { Inventory } from "../../src/clouds/aws/provider/inventory.js";
+import { AutoScalingProvider } from "../../src/clouds/aws/provider/provider.js";
 import type { MachineTask } from "../../src/providers/provider.js";
 import type { GroupOptions, SimulatedGroup } from "../../src/sandbox/aws/group.js";
 import type { Instance } from "../../src/sandbox/aws/model.js";

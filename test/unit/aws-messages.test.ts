@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
-import { parseMessage } from "../../src/providers/aws/messages.js";
+import { parseMessage } from "../../src/clouds/aws/provider/messages.js";
 import * as notices from "../../src/sandbox/aws/notices.js";
 
 const [ID, OTHER] = ["i-0123456789abcdef0", "i-0fedcba9876543210"];

@@ -1,9 +1,9 @@
 import { describe, expect } from "vitest";
-import { providerIdOf } from "../../src/api/aws.js";
+import { providerIdOf } from "../../src/clouds/aws/model.js";
 import { HOUR, timestamp } from "../../src/api/time.js";
 import { needsPerson } from "../../src/api/waits.js";
-import { AutoScalingApi } from "../../src/providers/aws/auto-scaling.js";
-import { connect } from "../../src/providers/aws/clients.js";
+import { AutoScalingApi } from "../../src/clouds/aws/provider/auto-scaling.js";
+import { connect } from "../../src/clouds/aws/provider/clients.js";
 import { benchTest as test, nodeOf } from "../support/aws-desk.js";
 
 const ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"];

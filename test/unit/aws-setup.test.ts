@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { parse } from "yaml";
 import { POLICY_DEFAULTS } from "../../src/api/defaults.js";
-import { checkAws } from "../../src/providers/aws/checks.js";
+import { checkAws } from "../../src/clouds/aws/provider/checks.js";
 import * as notices from "../../src/sandbox/aws/notices.js";
 import { benchTest as test, nodeOf } from "../support/aws-desk.js";
 import { allowedActions } from "../support/aws-policy.js";

@@ -1,15 +1,21 @@
 import { describe, expect, test } from "vitest";
-import type { Group, Maintenance } from "../../src/api/aws.js";
+import type { Group, Maintenance } from "../../src/clouds/aws/model.js";
 import type { Node } from "../../src/api/k8s.js";
 import { DECLINED, HEALTH_SEEN } from "../../src/api/marks.js";
 import { DAY, HOUR, MINUTE, timestamp } from "../../src/api/time.js";
 import type { NodeRetirement, PolicySpec } from "../../src/api/types.js";
-import { type HeldInstance, hookOccurrence, learnsMore, orphanHooks, ownHookName } from "../../src/decide/aws-hooks.js";
-import { type MaintenanceInput, planMaintenance, withHealthSeen } from "../../src/decide/aws-maintenance.js";
-import { planProtection } from "../../src/decide/aws-protection.js";
-import { spotOccurrence } from "../../src/decide/aws-spot.js";
-import { type Occurrence, retirementFor, withDeclined } from "../../src/decide/occurrence.js";
-import { resolvePolicy } from "../../src/decide/policy.js";
+import {
+  type HeldInstance,
+  hookOccurrence,
+  learnsMore,
+  orphanHooks,
+  ownHookName,
+} from "../../src/clouds/aws/decide/hooks.js";
+import { type MaintenanceInput, planMaintenance, withHealthSeen } from "../../src/clouds/aws/decide/maintenance.js";
+import { planProtection } from "../../src/clouds/aws/decide/protection.js";
+import { spotOccurrence } from "../../src/clouds/aws/decide/spot.js";
+import { type Occurrence, retirementFor, withDeclined } from "../../src/decide/triggers/occurrence.js";
+import { resolvePolicy } from "../../src/decide/policy/policy.js";
 
 const NOW = Date.parse("2031-01-01T00:00:00Z");
 const ID = "i-0123456789abcdef0";

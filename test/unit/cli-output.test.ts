@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { causeOf, showBlocker } from "../../src/cli/blockers.js";
-import { Output } from "../../src/cli/output.js";
+import { causeOf, showBlocker } from "../../src/cli/shared/blockers.js";
+import { Output } from "../../src/cli/shared/output.js";
 import { escaped, planMarkdown } from "../../src/cli/plan/markdown.js";
 import type { Report } from "../../src/cli/plan/report.js";
 

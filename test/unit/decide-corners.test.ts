@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
-import { describeUnready } from "../../src/decide/pods.js";
-import { governingPolicy, resolvePolicy } from "../../src/decide/policy.js";
+import { describeUnready } from "../../src/decide/drain/pods.js";
+import { governingPolicy, resolvePolicy } from "../../src/decide/policy/policy.js";
 import { apply, decide, firstMoves, run } from "./world/driver.js";
 import { START, World } from "./world/world.js";
 

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, normalize } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { policySpec, policyStatus } from "../../src/api/policy-schema.js";
-import { retirementSpec, retirementStatus } from "../../src/api/retirement-schema.js";
+import { policySpec, policyStatus } from "../../src/api/schema/policy.js";
+import { retirementSpec, retirementStatus } from "../../src/api/schema/retirement.js";
 import { REASONS } from "../../src/api/waits.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));

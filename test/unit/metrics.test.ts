@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { parseAddress } from "../../src/cli/address.js";
-import { serveHealth } from "../../src/controller/health.js";
-import { Metrics } from "../../src/controller/metrics.js";
+import { parseAddress } from "../../src/cli/shared/address.js";
+import { serveHealth } from "../../src/controller/runtime/health.js";
+import { Metrics } from "../../src/controller/runtime/metrics.js";
 import { samples } from "../support/metrics.js";
 
 const NOW = Date.parse("2027-01-01T12:00:00Z");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { HOUR, MINUTE } from "../../src/api/time.js";
-import { describeLoss, labelRepair, missingLabels } from "../../src/decide/node-labels.js";
+import { describeLoss, labelRepair, missingLabels } from "../../src/decide/policy/node-labels.js";
 import { ago, metadata, node, policy } from "./fleet-objects.js";
 
 const CAPACITY = "karpenter.sh/capacity-type";

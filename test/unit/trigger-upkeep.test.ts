@@ -3,9 +3,9 @@ import type { Node } from "../../src/api/k8s.js";
 import { WITHDRAWN } from "../../src/api/marks.js";
 import { DAY, HOUR } from "../../src/api/time.js";
 import type { NodeRetirement, RetirementStatus, TriggerType } from "../../src/api/types.js";
-import type { Policy } from "../../src/decide/policy.js";
-import { planUpkeep } from "../../src/decide/trigger-upkeep.js";
-import { evaluateTriggers, nodesByPolicy } from "../../src/decide/triggers.js";
+import type { Policy } from "../../src/decide/policy/policy.js";
+import { planUpkeep } from "../../src/decide/triggers/trigger-upkeep.js";
+import { evaluateTriggers, nodesByPolicy } from "../../src/decide/triggers/triggers.js";
 import { ago, made, node, NOW, policy } from "./fleet-objects.js";
 
 const old = node("old");

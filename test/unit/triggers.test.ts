@@ -3,8 +3,8 @@ import type { Node } from "../../src/api/k8s.js";
 import { DECLINED } from "../../src/api/marks.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/api/time.js";
 import type { PolicySpec } from "../../src/api/types.js";
-import { withDeclined } from "../../src/decide/occurrence.js";
-import { evaluateTriggers, nodesByPolicy } from "../../src/decide/triggers.js";
+import { withDeclined } from "../../src/decide/triggers/occurrence.js";
+import { evaluateTriggers, nodesByPolicy } from "../../src/decide/triggers/triggers.js";
 import { ago, metadata, node, NOW, policy } from "./fleet-objects.js";
 
 function evaluate(retire: PolicySpec["retire"], nodes: Node[], extra = {}) {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { HOUR, MINUTE, timestamp } from "../../src/api/time.js";
 import type { Window } from "../../src/api/types.js";
-import { windowProblem, windowState } from "../../src/decide/windows.js";
+import { windowProblem, windowState } from "../../src/decide/policy/windows.js";
 
 function stateAt(windows: Window[], instant: string): string {
   const state = windowState(windows, Date.parse(instant));

@@ -1,7 +1,7 @@
 import type { KubeObject, Node } from "../../api/k8s.js";
 import { messageOf } from "../../api/text.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
-import type { Policy } from "../../decide/policy.js";
+import type { Policy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
 

@@ -4,7 +4,7 @@ import { count, listSome } from "../../api/text.js";
 import { tryParseDuration } from "../../api/time.js";
 import type { PolicySpec } from "../../api/types.js";
 import { resource } from "../../kube/resources.js";
-import { listIfPresent } from "../cluster.js";
+import { listIfPresent } from "../shared/cluster.js";
 import { type Container, ok, type Patient, type Result, warning, type Workload } from "./check.js";
 
 interface NodePool extends KubeObject {

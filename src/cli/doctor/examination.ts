@@ -1,8 +1,8 @@
-import { hookNameOf } from "../../decide/aws-hooks.js";
-import { governingPolicy, resolvePolicy } from "../../decide/policy.js";
+import { hookNameOf } from "../../clouds/aws/decide/hooks.js";
+import { governingPolicy, resolvePolicy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
 import { DEPLOYMENTS, NODES, POLICIES, type Resource, RETIREMENTS } from "../../kube/resources.js";
-import { listIfPresent } from "../cluster.js";
+import { listIfPresent } from "../shared/cluster.js";
 import { type Diagnosis, diagnose, type Patient, type Workload } from "./check.js";
 import { checkDrainers } from "./drainers.js";
 import { checkController, checkDefinitions } from "./installation.js";
@@ -30,7 +30,7 @@ export async function examine(client: KubeClient, { serviceAccount, aws }: Exami
 }
 
 async function checkCloud({ governed }: Patient): Promise<Diagnosis[]> {
-  const { checkAws } = await import("../../providers/aws/checks.js");
+  const { checkAws } = await import("../../clouds/aws/provider/checks.js");
   const nodes = (await governed()).map(({ node, policy }) => {
     return { node, hookName: hookNameOf(policy), scaleInProtection: policy?.spec.awsScaleInProtection !== undefined };
   });

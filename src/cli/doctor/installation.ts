@@ -1,4 +1,4 @@
-import { type CustomResourceDefinition, customResourceDefinitions } from "../../api/crds.js";
+import { type CustomResourceDefinition, customResourceDefinitions } from "../../api/schema/crds.js";
 import type { KubeObject } from "../../api/k8s.js";
 import { RELEASED, VERSION } from "../../api/marks.js";
 import { createdAt, keyOf } from "../../api/objects.js";

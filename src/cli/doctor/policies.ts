@@ -1,7 +1,7 @@
 import { conditionOf } from "../../api/objects.js";
 import { count } from "../../api/text.js";
 import type { DrainPolicy, PolicySpec } from "../../api/types.js";
-import { resolvePolicy } from "../../decide/policy.js";
+import { resolvePolicy } from "../../decide/policy/policy.js";
 import { resource } from "../../kube/resources.js";
 import { hasFlag, ok, type Patient, problem, type Result, warning } from "./check.js";
 

@@ -4,17 +4,25 @@ import { compareText, groupBy, keyOf } from "../../api/objects.js";
 import { timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
-import { admit, type FleetView } from "../../decide/admission.js";
-import { waitsOf } from "../../decide/advance.js";
-import { type Case, caseOf, holdsSlot, isFinal, isTarget, nodeNotFound, whyAbsent } from "../../decide/case.js";
-import type { NodePods, Route } from "../../decide/model.js";
-import { governingPolicy, scaled } from "../../decide/policy.js";
-import { type NodePreview, previewNode } from "../../decide/preview.js";
-import { urgencyOf } from "../../decide/snapshot.js";
-import { blockerKey } from "../../decide/status.js";
+import { admit, type FleetView } from "../../decide/retirement/admission.js";
+import { waitsOf } from "../../decide/retirement/advance.js";
+import {
+  type Case,
+  caseOf,
+  holdsSlot,
+  isFinal,
+  isTarget,
+  nodeNotFound,
+  whyAbsent,
+} from "../../decide/retirement/retiring-node.js";
+import type { NodePods, Route } from "../../decide/drain/model.js";
+import { governingPolicy, scaled } from "../../decide/policy/policy.js";
+import { type NodePreview, previewNode } from "../../decide/retirement/preview.js";
+import { urgencyOf } from "../../decide/retirement/snapshot.js";
+import { blockerKey } from "../../decide/status/status.js";
 import { readNodePods } from "../../snapshot/pods.js";
 import type { Reader } from "../../snapshot/reader.js";
-import type { ShownBlocker } from "../blockers.js";
+import type { ShownBlocker } from "../shared/blockers.js";
 
 export interface PodForecast {
   /** As `namespace/name`. */

@@ -1,7 +1,7 @@
 import { count, plainText } from "../../api/text.js";
 import { findingText } from "../../git/findings.js";
-import { causeOf, heldPods, type ShownBlocker } from "../blockers.js";
-import { sentence } from "../output.js";
+import { causeOf, heldPods, type ShownBlocker } from "../shared/blockers.js";
+import { sentence } from "../shared/output.js";
 import type { NodeForecast } from "./forecast.js";
 import { fatesOf, type Report, UNFORESEEN } from "./report.js";
 import { closingOf, moversOf, remarksOf, settingOf, whyOf } from "./wording.js";

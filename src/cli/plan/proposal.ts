@@ -4,11 +4,11 @@ import type { ClaimLookup } from "../../api/owners.js";
 import { count } from "../../api/text.js";
 import { parseTime, timestamp } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
-import { isOpen } from "../../decide/case.js";
-import { type Occurrence, retirementFor } from "../../decide/occurrence.js";
-import { governingPolicy, type Policy, resolvePolicy } from "../../decide/policy.js";
-import { planUpkeep } from "../../decide/trigger-upkeep.js";
-import { evaluateTriggers, nodesByPolicy } from "../../decide/triggers.js";
+import { isOpen } from "../../decide/retirement/retiring-node.js";
+import { type Occurrence, retirementFor } from "../../decide/triggers/occurrence.js";
+import { governingPolicy, type Policy, resolvePolicy } from "../../decide/policy/policy.js";
+import { planUpkeep } from "../../decide/triggers/trigger-upkeep.js";
+import { evaluateTriggers, nodesByPolicy } from "../../decide/triggers/triggers.js";
 import { POLICIES, RETIREMENTS } from "../../kube/resources.js";
 
 export interface Live {

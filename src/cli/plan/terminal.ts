@@ -1,7 +1,7 @@
-import type { Route } from "../../decide/model.js";
+import type { Route } from "../../decide/drain/model.js";
 import { findingText } from "../../git/findings.js";
-import { showBlocker } from "../blockers.js";
-import type { Colour, Output, Span } from "../output.js";
+import { showBlocker } from "../shared/blockers.js";
+import type { Colour, Output, Span } from "../shared/output.js";
 import type { NodeForecast } from "./forecast.js";
 import { type Report, UNFORESEEN } from "./report.js";
 import { closingOf, moversOf, remarksOf, settingOf, whyOf } from "./wording.js";

@@ -1,6 +1,6 @@
 // What the terminal and Markdown forms of a plan both say.
 import { count, listSome } from "../../api/text.js";
-import { sentence } from "../output.js";
+import { sentence } from "../shared/output.js";
 import type { NodeForecast, PodForecast } from "./forecast.js";
 import type { Report } from "./report.js";
 

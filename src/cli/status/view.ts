@@ -3,9 +3,9 @@ import { byName, conditionOf, createdAt } from "../../api/objects.js";
 import { count } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
-import { isFinal } from "../../decide/case.js";
-import { elapsed, relative, showBlocker } from "../blockers.js";
-import type { Colour, Output, Span } from "../output.js";
+import { isFinal } from "../../decide/retirement/retiring-node.js";
+import { elapsed, relative, showBlocker } from "../shared/blockers.js";
+import type { Colour, Output, Span } from "../shared/output.js";
 
 const PHASE_COLOURS: Record<string, Colour> = {
   Blocked: "red",

@@ -2,13 +2,13 @@ import type { KubeObject } from "../../api/k8s.js";
 import { conditionOf, keyOf } from "../../api/objects.js";
 import { count, messageOf } from "../../api/text.js";
 import type { Blocker, DrainPolicy, NodeRetirement } from "../../api/types.js";
-import { isFinal } from "../../decide/case.js";
+import { isFinal } from "../../decide/retirement/retiring-node.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
 import { POLICIES, RETIREMENTS } from "../../kube/resources.js";
 import { WatchCache } from "../../kube/watch-cache.js";
-import { showBlocker } from "../blockers.js";
-import { advise, type Output, type Span } from "../output.js";
+import { showBlocker } from "../shared/blockers.js";
+import { advise, type Output, type Span } from "../shared/output.js";
 import type { Objects, Subject } from "./subject.js";
 import { phaseOf, troublesOf } from "./view.js";
 

@@ -1,4 +1,4 @@
-import { isLive } from "../../api/aws.js";
+import { isLive } from "../../clouds/aws/model.js";
 import { SECOND } from "../../api/time.js";
 import { globalTimeoutMs, type SimulatedGroup } from "./group.js";
 import { type Instance, invalid, Refusal } from "./model.js";

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { HELD, isLive } from "../../api/aws.js";
+import { HELD, isLive } from "../../clouds/aws/model.js";
 import { HOUR, SECOND, timestamp } from "../../api/time.js";
 import { type Activity, type GroupSpec, type HookSpec, type Instance, invalid, REGION } from "./model.js";
 

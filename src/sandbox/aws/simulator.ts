@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
-import { providerIdOf } from "../../api/aws.js";
+import { providerIdOf } from "../../clouds/aws/model.js";
 import { messageOf } from "../../api/text.js";
 import type { SimulatedNodes } from "../nodes.js";
 import { waitFor } from "../wait.js";

@@ -1,8 +1,8 @@
 // Feeds a World to the decision core, and applies what it decides.
-import { admit } from "../../../src/decide/admission.js";
-import { caseOf } from "../../../src/decide/case.js";
-import { decideNode } from "../../../src/decide/node.js";
-import { resolvePolicy } from "../../../src/decide/policy.js";
+import { admit } from "../../../src/decide/retirement/admission.js";
+import { caseOf } from "../../../src/decide/retirement/retiring-node.js";
+import { decideNode } from "../../../src/decide/retirement/node.js";
+import { resolvePolicy } from "../../../src/decide/policy/policy.js";
 import { readNodePods } from "../../../src/snapshot/pods.js";
 import { sliceOf } from "../../../src/snapshot/reader.js";
 import { isUp, reference, type World } from "./world.js";

@@ -1,0 +1,81 @@
+import { Type } from "typebox";
+import { LIMITS } from "../limits.js";
+import { DURATION_PATTERN } from "../time.js";
+
+type Extra = Record<string, unknown>;
+
+export function text(description: string, maxLength: number, extra: Extra = {}): Type.TString {
+  return Type.String({ description, maxLength, ...extra });
+}
+
+export function objectName(description: string): Type.TString {
+  return text(description, 253, { minLength: 1, pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$" });
+}
+
+export function time(description: string): Type.TString {
+  // The API server's date-time format alone lets through offsets and separators that no clock can read.
+  const pattern =
+    "^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$";
+  return text(description, 40, { format: "date-time", pattern });
+}
+
+export function duration(description: string, fallback?: string): Type.TString {
+  return text(description, 32, { pattern: DURATION_PATTERN, ...(fallback && { default: fallback }) });
+}
+
+export function amount(description: string, fallback?: number | string): Type.TUnsafe<number | string> {
+  return Type.Unsafe<number | string>({
+    description,
+    "x-kubernetes-int-or-string": true,
+    minimum: 0,
+    maxLength: 4,
+    pattern: "^(100|[1-9]?[0-9])%$",
+    ...(fallback !== undefined && { default: fallback }),
+  });
+}
+
+export function stringMap(description: string): Type.TUnsafe<Record<string, string>> {
+  const additionalProperties = { type: "string", maxLength: 63 };
+  return Type.Unsafe<Record<string, string>>({ type: "object", description, maxProperties: 64, additionalProperties });
+}
+
+export function rules(...list: { rule: string; message: string; fieldPath?: string }[]): Extra {
+  return { "x-kubernetes-validations": list };
+}
+
+export const labelSelector = Type.Object({
+  matchLabels: Type.Optional(stringMap("Labels that must all be present, with these values.")),
+  matchExpressions: Type.Optional(
+    Type.Array(
+      Type.Object({
+        key: text("The label's key.", 317),
+        operator: text("In, NotIn, Exists or DoesNotExist.", 32),
+        values: Type.Optional(
+          Type.Array(Type.String({ maxLength: 63 }), { maxItems: 256, description: "For In and NotIn." }),
+        ),
+      }),
+      { maxItems: 32, description: "Requirements that must all hold." },
+    ),
+  ),
+});
+
+export const conditions = Type.Array(
+  Type.Object({
+    type: text("What the condition is about.", 64),
+    status: text("True, False or Unknown.", 7),
+    reason: Type.Optional(text("The cause, for programs.", 64)),
+    message: Type.Optional(text("The cause, for people.", LIMITS.message)),
+    lastTransitionTime: Type.Optional(time("When the status last changed.")),
+    observedGeneration: Type.Optional(Type.Integer({ description: "The generation that this describes." })),
+  }),
+  {
+    description: "Standard conditions, as Flux and kubectl wait read them.",
+    maxItems: 16,
+    "x-kubernetes-list-type": "map",
+    "x-kubernetes-list-map-keys": ["type"],
+  },
+);
+
+export const observedGeneration = Type.Integer({
+  description: "The generation that this status describes; -1 until the controller has seen the object.",
+});

@@ -1,0 +1,16 @@
+import type { GroupInstance } from "../model.js";
+
+export interface Protection {
+  instance: GroupInstance;
+  /** The policy asks for protection, and the node or a pod on it has opted out. */
+  wanted: boolean;
+  /** lastcall has marked the protection as its own. */
+  ours: boolean;
+}
+
+/** AWS's flag has no owner, so one that lastcall finds already set is someone else's, and is never touched. */
+export function planProtection({ instance, wanted, ours }: Protection): "protect" | "release" | undefined {
+  if (instance.state !== "InService") return undefined;
+  if (wanted) return instance.protected ? undefined : "protect";
+  return ours ? "release" : undefined;
+}

@@ -1,0 +1,44 @@
+import { DescribeInstancesCommand, DescribeInstanceStatusCommand, type InstanceStatusEvent } from "@aws-sdk/client-ec2";
+import { EVENT_FAMILIES, type Maintenance } from "../model.js";
+import { allPages, type AwsClients, chunks } from "./clients.js";
+
+/** Every call that lastcall makes to EC2. Both use filters, because one unknown id in a list fails the whole call. */
+export class Ec2Api {
+  constructor(private readonly aws: AwsClients) {}
+
+  /** Such as `running` or `terminated`. EC2 forgets an instance about an hour after its end. */
+  async states(instanceIds: string[]): Promise<Map<string, string>> {
+    const states = new Map<string, string>();
+    for (const Values of chunks(instanceIds, 200)) {
+      const input = { Filters: [{ Name: "instance-id", Values }], MaxResults: 1000 };
+      const pages = await allPages((NextToken) =>
+        this.aws.call("ec2:DescribeInstances", (options) =>
+          this.aws.ec2.send(new DescribeInstancesCommand({ ...input, NextToken }), options),
+        ),
+      );
+      for (const { Instances = [] } of pages.flatMap((page) => page.Reservations ?? [])) {
+        for (const { InstanceId = "", State } of Instances) states.set(InstanceId, State?.Name ?? "unknown");
+      }
+    }
+    return states;
+  }
+
+  /** The scheduled events of the whole region, by instance. */
+  async maintenance(): Promise<Map<string, Maintenance[]>> {
+    const Filters = [{ Name: "event.code", Values: [...EVENT_FAMILIES.keys()] }];
+    const input = { Filters, IncludeAllInstances: true, MaxResults: 1000 };
+    const pages = await allPages((NextToken) =>
+      this.aws.call("ec2:DescribeInstanceStatus", (options) =>
+        this.aws.ec2.send(new DescribeInstanceStatusCommand({ ...input, NextToken }), options),
+      ),
+    );
+    const statuses = pages.flatMap((page) => page.InstanceStatuses ?? []);
+    return new Map(statuses.map(({ InstanceId = "", Events = [] }) => [InstanceId, Events.flatMap(maintenanceFrom)]));
+  }
+}
+
+function maintenanceFrom({ InstanceEventId, Code, NotBefore, Description = "" }: InstanceStatusEvent): Maintenance[] {
+  if (!Code || !NotBefore) return [];
+  const over = /^\s*\[(Completed|Cancell?ed)\]/i.test(Description);
+  return [{ source: "EC2", id: InstanceEventId ?? Code, codes: [Code], at: NotBefore.getTime(), over }];
+}

@@ -1,0 +1,147 @@
+import { instanceIdOf, isLeaving, isLive, type Member } from "../model.js";
+import type { Node } from "../../../api/k8s.js";
+import type { Machine } from "../../../api/machine.js";
+import type { Wait } from "../../../api/waits.js";
+import type { MachineTask, Provider } from "../../../providers/provider.js";
+import { siblingsOf } from "./capacity.js";
+import { asAwsError, waitOn } from "./errors.js";
+import { atMaxSize, cannotGrow, cannotShrink, ending, notReadYet, operated } from "./group-waits.js";
+import { replace } from "./replace.js";
+import { type Memory, PROVIDER_NAME, Setback, Step, type Surroundings } from "./step.js";
+import { terminate } from "./terminate.js";
+
+const LONGEST_BACKOFF_IN_POLLS = 12;
+
+/** Replaces and ends the instances of Auto Scaling groups. */
+export class AutoScalingProvider implements Provider {
+  readonly name = PROVIDER_NAME;
+  private readonly listeners: ((nodeName?: string) => void)[] = [];
+  private readonly memories = new Map<string, Memory>();
+  /** The end of each group's line of steps. */
+  private readonly turns = new Map<string, Promise<unknown>>();
+  /** Nodes that have had a step since the last poll. */
+  private readonly busy = new Set<string>();
+  private described = new Map<string, string | undefined>();
+
+  constructor(private readonly around: Surroundings) {}
+
+  describe(node: Node): Machine | undefined {
+    const { inventory } = this.around;
+    const id = instanceIdOf(node);
+    if (!id) return undefined;
+    const member = inventory.find(id);
+    const state = inventory.states.value?.get(id);
+    if (state === "terminated") return { provider: this.name, ended: true };
+    if (member) return this.describeMember(node, member);
+    if (!inventory.knows(id)) {
+      const obstacle = this.unreadable() ?? notReadYet(id);
+      return { provider: this.name, replaceable: true, obstacle, troubles: this.troublesOf(id) };
+    }
+    // In the wrong account or region EC2 knows no such instance either, so that counts only where its group is.
+    const group = this.groupOf(node, id);
+    const atHome = inventory.all().some(({ name }) => name === group);
+    if (group) return { provider: this.name, ended: state === "forgotten" && atHome };
+    return state === "shutting-down" ? { provider: this.name } : undefined;
+  }
+
+  replace(task: MachineTask): Promise<Wait | undefined> {
+    return this.run(task, replace);
+  }
+
+  terminate(task: MachineTask): Promise<Wait | undefined> {
+    return this.run(task, terminate);
+  }
+
+  onChange(listener: (nodeName?: string) => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** Call it after each poll. It wakes the retirements that are in a step, and those whose machine has changed. */
+  polled(): void {
+    const nodes = this.around.cluster.retiringNodes();
+    const before = this.described;
+    this.described = new Map(nodes.map((node) => [node.metadata.name, JSON.stringify(this.describe(node))]));
+    const ids = new Set(nodes.map(instanceIdOf));
+    for (const id of this.memories.keys()) if (!ids.has(id)) this.memories.delete(id);
+    const due = [...this.described].filter(
+      ([name, text]) => this.busy.has(name) || !before.has(name) || before.get(name) !== text,
+    );
+    this.busy.clear();
+    for (const [name] of due) for (const listener of this.listeners) listener(name);
+  }
+
+  private describeMember(node: Node, member: Member): Machine {
+    const { inventory, cluster } = this.around;
+    const { group, instance } = member;
+    if (isLeaving(instance)) return { provider: this.name, troubles: this.troublesOf(instance.id) };
+    const refresh = inventory.refreshOf(group);
+    const obstacle = this.unreadable() ?? operated(group) ?? (refresh ? undefined : notReadYet(instance.id));
+    if (!isLive(instance)) return { provider: this.name, obstacle };
+
+    const own = cluster.retirementsOf(node);
+    const machine = { provider: this.name, obstacle, cannotShrink: cannotShrink(member) };
+    if (own.some(({ status }) => status?.machine?.addition)) return { ...machine, replaceable: true };
+    // Such a group answers the recommendation with a replacement of its own.
+    const recommended = own.some(({ spec }) => spec.trigger?.type === "AWSRebalanceRecommendation");
+    if (recommended && group.capacityRebalance) return machine;
+    const siblings = siblingsOf(member, cluster.retirements());
+    const promised = siblings.additions.reduce((sum, { outcome, units }) => sum + (outcome ? 0 : units), 0);
+    const machines = Math.max(0, Math.floor((group.max - group.desired - promised) / instance.weight));
+    return {
+      ...machine,
+      replaceable: true,
+      cannotGrow: cannotGrow(member, siblings, refresh),
+      headroom: { pool: group.name, machines, wait: { ...atMaxSize(group, siblings), needsPerson: false } },
+    };
+  }
+
+  /** While the hook cannot be heartbeated or read, the drain has less time than it seems to. */
+  private troublesOf(id: string): Wait[] {
+    const { hooks, ending: cause } = this.around.inventory.held().find(({ instance }) => instance.id === id) ?? {};
+    return [this.around.heartbeatFailure(id), hooks?.error, cause?.error].flatMap((error) =>
+      error ? [waitOn(error)] : [],
+    );
+  }
+
+  private unreadable(): Wait | undefined {
+    const { error } = this.around.inventory;
+    return error && waitOn(error);
+  }
+
+  private groupOf(node: Node, id: string): string | undefined {
+    const { inventory, cluster } = this.around;
+    const recorded = cluster.retirementsOf(node).find(({ status }) => status?.machine?.group)?.status?.machine?.group;
+    return inventory.find(id)?.group.name ?? inventory.formerGroupOf(id) ?? recorded;
+  }
+
+  private async run(task: MachineTask, act: (step: Step) => Promise<Wait | undefined>): Promise<Wait | undefined> {
+    const id = instanceIdOf(task.node) ?? "";
+    this.busy.add(task.node.metadata.name);
+    if (!this.around.inventory.knows(id)) return this.unreadable() ?? notReadYet(id);
+    const group = this.groupOf(task.node, id);
+    if (!group) return ending(id);
+    const memory = this.memories.get(id) ?? { failures: 0 };
+    this.memories.set(id, memory);
+    if (memory.backoff && Date.now() < memory.backoff.until) return memory.backoff.wait;
+
+    const turn = (this.turns.get(group) ?? Promise.resolve()).then(() =>
+      act(new Step(this.around, task, id, group, memory)),
+    );
+    this.turns.set(
+      group,
+      turn.catch(() => undefined),
+    );
+    try {
+      const wait = await turn;
+      memory.failures = 0;
+      return wait;
+    } catch (error) {
+      const wait = error instanceof Setback ? error.wait : waitOn(asAwsError(error));
+      const polls = Math.min(2 ** memory.failures++, LONGEST_BACKOFF_IN_POLLS) * (0.5 + Math.random() / 2);
+      memory.backoff = { until: Date.now() + polls * this.around.pollInterval, wait };
+      return wait;
+    } finally {
+      this.busy.add(task.node.metadata.name);
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import { randomUUID } from "node:crypto";
+import { isLive, providerIdOf, type Member } from "../model.js";
+import { HOUR } from "../../../api/time.js";
+import type { Wait } from "../../../api/waits.js";
+import { type Addition, findReplacement, planAddition, settleAddition } from "./capacity.js";
+import { asAwsError, type AwsError, waitOn } from "./errors.js";
+import { behindSibling, cannotGrow, ending, launchFailed, noReplacement } from "./group-waits.js";
+import { Setback, type Step } from "./step.js";
+
+// AWS remembers a ClientToken for 8 hours.
+const TOKEN_LIFETIME = 7 * HOUR;
+/** After this many, a LaunchInstances that has had no effect gives way to SetDesiredCapacity. */
+const SERVER_FAULTS_BORNE = 3;
+const PASSING_REFUSAL = /ResourceContention|InProgress/;
+
+/** Adds capacity once, and names the machine that it brings. Nothing is read from AWS while there is nothing to do. */
+export async function replace(step: Step): Promise<Wait | undefined> {
+  const { addition } = step.record;
+  if (!addition?.outcome) {
+    const wait = addition ? await resume(step, addition) : await begin(step);
+    if (wait) return wait;
+  }
+  return adopt(step);
+}
+
+async function begin(step: Step, mayLaunch = true): Promise<Wait | undefined> {
+  const obstacle = (member: Member): Wait | undefined => {
+    if (!isLive(member.instance)) return ending(step.instanceId);
+    const siblings = step.siblings(member);
+    return (
+      cannotGrow(member, siblings, step.inventory.refreshOf(member.group)) ?? behindSibling(member.group, siblings)
+    );
+  };
+  const cached = step.cached();
+  const known = cached && obstacle(cached);
+  if (known) return known;
+  const member = await step.fresh();
+  const found = member ? obstacle(member) : ending(step.instanceId);
+  if (!member || found) return found;
+
+  const plan = planAddition(member, step.siblings(member), Date.now());
+  if (mayLaunch && member.group.launchable) {
+    const addition = { ...plan, token: randomUUID() };
+    await step.save({ addition });
+    const error = await launch(step, member, addition);
+    if (!error) return undefined;
+    if (!rulesOutLaunch(error)) return giveUp(step, error);
+  }
+  await step.save({ addition: plan });
+  // The write is absolute, so it would undo whatever another writer has set while the intent was saved.
+  if ((await step.fresh())?.group.desired === plan.desired) return raise(step, plan);
+  await step.save({ addition: undefined });
+  throw new Setback(noReplacement(member.group));
+}
+
+/** An earlier request may or may not have arrived. */
+async function resume(step: Step, addition: Addition): Promise<Wait | undefined> {
+  const cached = step.cached();
+  if (!cached) return ending(step.instanceId);
+  const remembered = Date.now() - Date.parse(addition.requestedAt) < TOKEN_LIFETIME;
+  if (addition.token && remembered) {
+    const error = await launch(step, cached, { ...addition, token: addition.token });
+    if (!error) return undefined;
+    const broken = error.status >= 500 && step.memory.failures >= SERVER_FAULTS_BORNE;
+    if (!broken && !rulesOutLaunch(error)) throw error;
+  }
+  const launched = await step.api.launchedSince(step.groupName, Date.parse(addition.requestedAt));
+  const member = await step.fresh();
+  if (!member) return ending(step.instanceId);
+  const outcome = settleAddition(addition, member.group, step.siblings(member), launched);
+  if (outcome !== "NotSent") {
+    await step.save({ addition: { ...addition, outcome } });
+    return undefined;
+  }
+  if (!addition.token) return raise(step, addition);
+  await step.save({ addition: undefined });
+  return begin(step, !remembered);
+}
+
+/** Returns the error of a call that failed. */
+async function launch(
+  step: Step,
+  member: Member,
+  addition: Addition & { token: string },
+): Promise<AwsError | undefined> {
+  const answer = await step.api.launch(member.group.name, member.instance.zone, addition.token).catch(asAwsError);
+  if (answer instanceof Error) return answer;
+  if ("failure" in answer) {
+    // The same token would only repeat this answer.
+    await step.save({ addition: undefined });
+    throw new Setback(launchFailed(member, answer.failure));
+  }
+  const replacementProviderID = providerIdOf({ id: answer.instanceId, zone: answer.zone });
+  await added(step, addition, replacementProviderID);
+  return undefined;
+}
+
+async function raise(step: Step, addition: Addition): Promise<undefined> {
+  try {
+    await step.api.setDesired(step.groupName, addition.desired + addition.units);
+  } catch (error) {
+    return giveUp(step, asAwsError(error));
+  }
+  await added(step, addition);
+  return undefined;
+}
+
+/** The cache must show the group's new size before the record is settled, or its headroom would be given out twice. */
+async function added(step: Step, addition: Addition, replacementProviderID?: string): Promise<void> {
+  await step.fresh().catch(asAwsError);
+  await step.save({ addition: { ...addition, outcome: "Added" }, replacementProviderID });
+}
+
+/** An intent that AWS turned away is dropped, so that someone else's later change is not taken for its effect. */
+async function giveUp(step: Step, error: AwsError): Promise<never> {
+  if (error.failure !== "unclear") await step.save({ addition: undefined });
+  throw error;
+}
+
+function rulesOutLaunch({ failure, code }: AwsError): boolean {
+  return failure === "refused" && !PASSING_REFUSAL.test(code);
+}
+
+/** The group replaces a new instance that fails its health check, so the replacement can change. */
+async function adopt(step: Step): Promise<Wait | undefined> {
+  const { addition, replacementProviderID } = step.record;
+  const member = step.cached();
+  if (!member || !addition) return ending(step.instanceId);
+  const current = member.group.instances.find((instance) => providerIdOf(instance) === replacementProviderID);
+  if (current && isLive(current)) return undefined;
+  const found = findReplacement(addition, member, step.siblings(member));
+  if (!found) return step.inventory.error ? waitOn(step.inventory.error) : noReplacement(member.group);
+  await step.save({ replacementProviderID: providerIdOf(found) });
+  return undefined;
+}

@@ -1,0 +1,79 @@
+import type { Member } from "../model.js";
+import type { MachineRecord } from "../../../api/types.js";
+import type { Wait } from "../../../api/waits.js";
+import type { MachineTask } from "../../../providers/provider.js";
+import type { AutoScalingApi } from "./auto-scaling.js";
+import { type Siblings, siblingsOf } from "./capacity.js";
+import type { ClusterView } from "./cluster-view.js";
+import type { AwsError } from "./errors.js";
+import type { Inventory } from "./inventory.js";
+
+export const PROVIDER_NAME = "AWS";
+
+/** An attempt that came to nothing, and is not made again at once. */
+export class Setback extends Error {
+  constructor(readonly wait: Wait) {
+    super(wait.message);
+  }
+}
+
+/** What is remembered of an instance between steps. A restart loses it, which costs only time. */
+export interface Memory {
+  failures: number;
+  backoff?: { until: number; wait: Wait };
+  /** Since when a termination has been of unknown outcome. */
+  unclearSince?: number;
+  hookCompleted?: boolean;
+}
+
+export interface Surroundings {
+  api: AutoScalingApi;
+  inventory: Inventory;
+  cluster: ClusterView;
+  pollInterval: number;
+  /** Why the last heartbeat for the instance failed, if it did. */
+  heartbeatFailure(instanceId: string): AwsError | undefined;
+}
+
+/** One call of `replace` or `terminate`, during which no other retirement writes to the group. */
+export class Step {
+  record: MachineRecord;
+  readonly api: AutoScalingApi;
+  readonly inventory: Inventory;
+
+  constructor(
+    readonly around: Surroundings,
+    readonly task: MachineTask,
+    readonly instanceId: string,
+    readonly groupName: string,
+    readonly memory: Memory,
+  ) {
+    this.record = { ...task.record, provider: PROVIDER_NAME, group: groupName };
+    this.api = around.api;
+    this.inventory = around.inventory;
+  }
+
+  cached(): Member | undefined {
+    return this.inventory.find(this.instanceId);
+  }
+
+  async fresh(): Promise<Member | undefined> {
+    const group = await this.inventory.readGroup(this.groupName);
+    const instance = group?.instances.find(({ id }) => id === this.instanceId);
+    return group && instance && { group, instance };
+  }
+
+  siblings(member: Member): Siblings {
+    return siblingsOf(member, this.around.cluster.retirements());
+  }
+
+  async save(change: Partial<MachineRecord>): Promise<void> {
+    await this.task.save({ ...this.record, ...change });
+    this.record = { ...this.record, ...change };
+  }
+
+  async commit(change: Partial<MachineRecord> = {}): Promise<void> {
+    await this.task.commit({ ...this.record, ...change });
+    this.record = { ...this.record, ...change };
+  }
+}

@@ -1,0 +1,112 @@
+import { HELD, isLeaving, isLive, type Member } from "../model.js";
+import type { Wait } from "../../../api/waits.js";
+import { canShrink, owesDecrement } from "./capacity.js";
+import { asAwsError, waitOn } from "./errors.js";
+import {
+  aboutInstance,
+  behindSibling,
+  cannotShrink,
+  ending,
+  heldByOthers,
+  leftGroup,
+  retained,
+  operated,
+} from "./group-waits.js";
+import { Setback, type Step } from "./step.js";
+
+/** How long a request whose reply was lost is given to show in the instance's state. */
+const POLLS_TO_SETTLE = 3;
+
+/** Has the group end exactly this instance, once, and lets go of it when lastcall's hook holds it. */
+export async function terminate(step: Step): Promise<Wait> {
+  const cached = step.cached();
+  if (!cached || isLeaving(cached.instance) || step.record.termination?.accepted) return seeOut(step);
+  const known = obstacle(step, cached) ?? unsettled(step);
+  if (known) return known;
+
+  const member = await step.fresh();
+  if (!member || isLeaving(member.instance)) return seeOut(step);
+  const found = obstacle(step, member);
+  if (found) return found;
+  const termination = { desired: member.group.desired, decrement: shouldDecrement(step, member) };
+  const earlier = step.record.termination;
+  await step.commit({ termination });
+  try {
+    // A scale-in that has just chosen this instance has decremented for it already.
+    const latest = termination.decrement ? await step.fresh() : member;
+    if (!latest || isLeaving(latest.instance) || latest.group.desired !== termination.desired) {
+      throw new Setback(ending(step.instanceId));
+    }
+  } catch (error) {
+    await step.save({ termination: earlier });
+    throw error;
+  }
+
+  step.memory.unclearSince = undefined;
+  try {
+    await step.api.terminate(step.instanceId, termination.decrement);
+  } catch (error) {
+    if (asAwsError(error).failure !== "unclear") await step.save({ termination: earlier });
+    throw error;
+  }
+  await step.save({ termination: { ...termination, accepted: true } });
+  return ending(step.instanceId);
+}
+
+function obstacle(step: Step, member: Member): Wait | undefined {
+  const { replacement, involuntary } = step.task;
+  const atMinSize = replacement === "None" && !involuntary && isLive(member.instance) && cannotShrink(member);
+  const sibling = shouldDecrement(step, member) && !step.record.termination;
+  return (
+    operated(member.group) ?? (atMinSize || (sibling ? behindSibling(member.group, step.siblings(member)) : undefined))
+  );
+}
+
+/** The request has no idempotency token, so only the instance's state can say whether an earlier one arrived. */
+function unsettled({ record, memory, around, instanceId }: Step): Wait | undefined {
+  if (!record.termination) return undefined;
+  memory.unclearSince ??= Date.now();
+  if (Date.now() - memory.unclearSince >= POLLS_TO_SETTLE * around.pollInterval) return undefined;
+  const message = "may have been sent autoscaling:TerminateInstanceInAutoScalingGroup, but no answer was seen";
+  return aboutInstance(instanceId, "WaitingForTermination", message, "nothing; its state will tell");
+}
+
+function shouldDecrement({ task, record }: Step, member: Member): boolean {
+  // An instance in Standby is no part of the desired capacity.
+  if (task.involuntary || !isLive(member.instance)) return false;
+  const { termination: earlier, addition } = record;
+  // A capacity that has moved since may be that request's doing, and one decrement too many ends an undrained node.
+  if (earlier && !(earlier.decrement && earlier.desired === member.group.desired)) return false;
+  return task.replacement === "None" ? canShrink(member) : owesDecrement(addition, member);
+}
+
+/** The instance is on its way out, or has left the group. */
+async function seeOut(step: Step): Promise<Wait> {
+  const { inventory, instanceId, memory } = step;
+  const state = step.cached()?.instance.state;
+  if (inventory.error) return waitOn(inventory.error);
+  if (state === "Terminating:Retained") return retained(instanceId);
+  if (state !== HELD) {
+    if (inventory.states.error) return waitOn(inventory.states.error);
+    const detached = !state && /^(running|stopp)/.test(inventory.states.value?.get(instanceId) ?? "");
+    return detached ? leftGroup(instanceId, step.groupName) : ending(instanceId);
+  }
+
+  const hooks = inventory.held().find(({ instance }) => instance.id === instanceId)?.hooks;
+  if (!hooks) return ending(instanceId);
+  const hook = step.around.cluster.hookNameFor(step.task.node);
+  const names = hooks.value?.map(({ name }) => name) ?? [hook];
+  if (names.includes(hook) && !memory.hookCompleted) {
+    await step.commit();
+    memory.hookCompleted = await step.api.complete({ group: step.groupName, hook, instanceId });
+    if (memory.hookCompleted) return ending(instanceId);
+    // It was completed before a restart, or has yet to begin.
+    throw new Setback(heldBy(instanceId, names, hook));
+  }
+  return heldBy(instanceId, names, hook);
+}
+
+function heldBy(instanceId: string, hooks: string[], ours: string): Wait {
+  const others = hooks.filter((name) => name !== ours).sort();
+  return others.length > 0 ? heldByOthers(instanceId, others) : ending(instanceId);
+}

@@ -1,0 +1,178 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Node } from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
+import { messageOf } from "../../api/text.js";
+import { timestamp } from "../../api/time.js";
+import type { MachineRecord, NodeRetirement, RetirementStatus } from "../../api/types.js";
+import type { Wait } from "../../api/waits.js";
+import { forbiddenWait } from "../../decide/drain/attempts.js";
+import { type Case, isOpen } from "../../decide/retirement/retiring-node.js";
+import type { MachineStep } from "../../decide/ending/ending.js";
+import type { NodeDecision } from "../../decide/retirement/node.js";
+import { refTo } from "../../decide/drain/pods.js";
+import { backoffMs } from "../../kube/backoff.js";
+import { hasCode } from "../../kube/errors.js";
+import { NODES } from "../../kube/resources.js";
+import type { MachineTask, Provider } from "../../providers/provider.js";
+import type { ControllerContext } from "../runtime/context.js";
+import type { NodeMemory } from "../nodes/node-memory.js";
+import type { StatusWriter } from "../nodes/status-writer.js";
+
+/** The retirement or its node is no longer as the step assumed. The next reconcile decides afresh. */
+class Overtaken extends Error {}
+
+const WRITE_ATTEMPTS = 5;
+const CONFLICTS_BEFORE_BLOCKER = 5;
+
+/** Runs a retirement's dealings with its provider in the background, one at a time for each node. */
+export class MachineRunner {
+  private readonly running = new Set<Promise<void>>();
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly providers: readonly Provider[],
+    private readonly statuses: StatusWriter,
+    private readonly hooks: { wake(nodeName: string): void; decideAfresh(nodeName: string): Promise<NodeDecision> },
+  ) {}
+
+  machineOf(node: Node): Machine | undefined {
+    return this.ownerOf(node)?.machine;
+  }
+
+  /** Returns when to come back, if the step has to wait for its backoff. */
+  start(step: MachineStep, subject: Case, memory: NodeMemory): number | undefined {
+    const { provider: state } = memory;
+    state.missed = state.busy;
+    if (state.busy) return undefined;
+    if (Date.now() < state.retryAt) return state.retryAt;
+    state.busy = true;
+    const run = this.run(step, subject, memory).finally(() => this.running.delete(run));
+    this.running.add(run);
+    return undefined;
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all(this.running);
+  }
+
+  private async run(step: MachineStep, subject: Case, memory: NodeMemory): Promise<void> {
+    const { provider: state, machine: before } = memory;
+    const { node } = subject;
+    const reportedAs = step === "replace" ? step : "terminate";
+    try {
+      memory.machine = { step: reportedAs, wait: await this.carryOut(step, subject) };
+      state.failures = 0;
+    } catch (error) {
+      state.retryAt = Date.now() + backoffMs(++state.failures, 100, 30_000);
+      const passing = error instanceof Overtaken || (hasCode(error, 409) && state.failures < CONFLICTS_BEFORE_BLOCKER);
+      if (!passing && !this.context.signal.aborted) {
+        this.context.log.warn(
+          { node: node.metadata.name, step, error: messageOf(error) },
+          "a step on the machine failed",
+        );
+        memory.machine = { step: reportedAs, wait: failureWait(node, error) };
+      }
+    }
+    state.busy = false;
+    if (state.missed || state.failures > 0 || !isDeepStrictEqual(before, memory.machine))
+      this.hooks.wake(node.metadata.name);
+  }
+
+  private async carryOut(step: MachineStep, subject: Case): Promise<Wait | undefined> {
+    const { node, actor, policy, involuntary } = subject;
+    let record = actor.status?.machine;
+    const task: MachineTask = {
+      retirement: actor,
+      node,
+      record,
+      replacement: policy.replacement,
+      involuntary,
+      save: async (machine) => {
+        await this.write(record, machine, async () => ({ retirement: await this.current(actor), status: undefined }));
+        record = machine;
+      },
+      commit: async (machine) => {
+        await this.write(record, machine, () => this.confirm(step, subject));
+        record = machine;
+      },
+    };
+    const owner = this.ownerOf(node);
+    if (step === "replace") return owner?.provider.replace?.(task);
+    if (step === "terminate") return owner?.provider.terminate(task);
+
+    // A machine that has ended leaves only its Node to clear away. Otherwise deleting the Node is the termination.
+    if (!owner?.machine.ended) await task.commit({ ...record, provider: "DeleteNode" });
+    await this.context.client.delete(NODES, node.metadata);
+    await this.context.fleet.nodes.refresh(node.metadata);
+    return undefined;
+  }
+
+  /** Stores the record, provided that the stored one is still the one that the provider reasoned from. */
+  private async write(
+    expected: MachineRecord | undefined,
+    machine: MachineRecord,
+    read: () => Promise<{ retirement: NodeRetirement; status: RetirementStatus | undefined }>,
+  ): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      const { retirement, status = retirement.status } = await read();
+      if (!isDeepStrictEqual(plain(retirement.status?.machine), plain(expected)))
+        throw new Overtaken("its record has changed");
+      try {
+        return await this.statuses.write(retirement, plain({ ...status, machine }) ?? {});
+      } catch (error) {
+        if (!hasCode(error, 409) || attempt === WRITE_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  private async current({ metadata }: NodeRetirement): Promise<NodeRetirement> {
+    const retirement = await this.context.fleet.retirements.refresh(metadata);
+    if (retirement?.metadata.uid !== metadata.uid || !isOpen(retirement))
+      throw new Overtaken("the retirement has ended");
+    return retirement;
+  }
+
+  private async confirm(
+    step: MachineStep,
+    before: Case,
+  ): Promise<{ retirement: NodeRetirement; status: RetirementStatus }> {
+    const { subject, machine, statuses } = await this.hooks.decideAfresh(before.node.metadata.name);
+    const status = subject && statuses.get(subject.actor);
+    const same =
+      subject?.actor.metadata.uid === before.actor.metadata.uid &&
+      subject.involuntary === before.involuntary &&
+      subject.policy.replacement === before.policy.replacement;
+    if (!same || !status || machine !== step || step === "replace")
+      throw new Overtaken("a fresh read does not show the node ready to end");
+    return {
+      retirement: subject.actor,
+      status: { ...status, terminationRequestedAt: status.terminationRequestedAt ?? timestamp(Date.now()) },
+    };
+  }
+
+  private ownerOf(node: Node): { provider: Provider; machine: Machine } | undefined {
+    // A NodeClaim or a Machine that we deleted can be gone before its Node is.
+    const committed = this.context.fleet
+      .retirementsOf(node.metadata.name)
+      .find(({ status }) => status?.terminationRequestedAt && status.target?.uid === node.metadata.uid)?.status
+      ?.machine?.provider;
+    const chosen = this.providers.find(({ name }) => name === committed);
+    if (chosen) return { provider: chosen, machine: chosen.describe(node) ?? { provider: chosen.name } };
+    for (const provider of this.providers) {
+      const machine = provider.describe(node);
+      if (machine) return { provider, machine };
+    }
+    return undefined;
+  }
+}
+
+function failureWait(node: Node, error: unknown): Wait {
+  const object = refTo("Node", node.metadata);
+  if (hasCode(error, 403)) return forbiddenWait(object, error.message);
+  return { reason: "ProviderError", object, message: messageOf(error), remedy: "fix the cause; lastcall keeps trying" };
+}
+
+/** As the server would store it, without undefined fields. */
+function plain<T>(value: T): T | undefined {
+  return value === undefined ? undefined : (JSON.parse(JSON.stringify(value)) as T);
+}

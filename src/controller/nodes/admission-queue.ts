@@ -1,0 +1,74 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Node } from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
+import type { Wait } from "../../api/waits.js";
+import { type Admission, admit, isQueued } from "../../decide/retirement/admission.js";
+import { holdsSlot, isOpen } from "../../decide/retirement/retiring-node.js";
+import { isTainted } from "../../decide/retirement/node-marks.js";
+import type { Fleet } from "../../snapshot/fleet.js";
+
+/** Admission as the controller uses it: worked out once for each state of the fleet, and acted on one node at a time. */
+export class Turns {
+  private memo?: { inputs: unknown[]; admission: Admission };
+  private announced: Admission["turns"] = new Map();
+  private last: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly machineOf: (node: Node) => Machine | undefined,
+  ) {}
+
+  of(nodeName: string): Wait[] | undefined {
+    return this.current().turns.get(nodeName);
+  }
+
+  /** For when a provider's answers have changed, which no cache shows. */
+  invalidate(): void {
+    this.memo = undefined;
+  }
+
+  /** The nodes whose turn differs from the last call's, and when time alone will change one. */
+  changes(): { nodeNames: string[]; wakeAt: number | undefined } {
+    const { turns, wakeAt } = this.current();
+    const nodeNames = [...turns]
+      .filter(([name, turn]) => !isDeepStrictEqual(this.announced.get(name), turn))
+      .map(([name]) => name);
+    this.announced = turns;
+    return { nodeNames, wakeAt };
+  }
+
+  /** Runs after all earlier work given here has ended, so that no two nodes take the same slot. */
+  serially<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.last.then(work);
+    this.last = result.catch(() => undefined);
+    return result;
+  }
+
+  /** Some node still lacks its cordon or its soft taint, so a pod that moved now could land there. */
+  isMarking(): boolean {
+    const { nodes, retirements } = this.fleet;
+    for (const [name, turn] of this.current().turns) {
+      const node = nodes.get(name);
+      if (node && (turn.length === 0 || (isQueued(turn) && !isTainted(node)))) return true;
+    }
+    return retirements.list().some((retirement) => {
+      const node = holdsSlot(retirement) && isOpen(retirement) ? nodes.get(retirement.spec.nodeName) : undefined;
+      return node !== undefined && !node.spec.unschedulable;
+    });
+  }
+
+  private current(): Admission {
+    const now = Date.now();
+    const view = {
+      nodes: this.fleet.nodes.list(),
+      retirements: this.fleet.retirements.list(),
+      policies: this.fleet.resolvedPolicies(),
+    };
+    const inputs = Object.values(view);
+    const valid =
+      this.memo?.inputs.every((input, index) => input === inputs[index]) &&
+      now < (this.memo.admission.wakeAt ?? Infinity);
+    if (!this.memo || !valid) this.memo = { inputs, admission: admit({ ...view, now, machineOf: this.machineOf }) };
+    return this.memo.admission;
+  }
+}

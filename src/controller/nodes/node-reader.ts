@@ -1,0 +1,107 @@
+import pLimit from "p-limit";
+import type { Node, Pod } from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
+import { SURGE_RETRY } from "../../api/marks.js";
+import { caseOf, holdsSlot, isFinal } from "../../decide/retirement/retiring-node.js";
+import type { ClaimSource, NodePods } from "../../decide/drain/model.js";
+import { resolvePolicy } from "../../decide/policy/policy.js";
+import { isMarked } from "../../decide/surge/release-marks.js";
+import type { Memory, NodeSnapshot } from "../../decide/retirement/snapshot.js";
+import { PODS } from "../../kube/resources.js";
+import type { WatchCache } from "../../kube/watch-cache.js";
+import type { LiveReader } from "../../snapshot/live-reader.js";
+import { readNodePods, type ReadOptions } from "../../snapshot/pods.js";
+import { DirectReader } from "../../snapshot/reader.js";
+import type { ControllerContext } from "../runtime/context.js";
+import type { Turns } from "./admission-queue.js";
+
+export interface Sources {
+  live: LiveReader;
+  turns: Turns;
+  /** Every pod that carries our release label, so that none is forgotten. */
+  released: WatchCache<Pod>;
+  claims: ClaimSource | undefined;
+  machineOf(node: Node): Machine | undefined;
+}
+
+// For a consistent list of one node's pods, the API server may decode every pod in etcd. Too many at once all time out.
+const FRESH_READS_AT_ONCE = 3;
+
+/** Puts together the snapshot of one node, reading no more pods than its decision needs. */
+export class NodeReader {
+  private readonly inTurn = pLimit(FRESH_READS_AT_ONCE);
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly sources: Sources,
+  ) {}
+
+  async cachedPods(nodeName: string): Promise<NodePods | undefined> {
+    const options = this.needs(nodeName);
+    if (options) return this.sources.live.read(nodeName, (reader) => readNodePods(reader, nodeName, options));
+    this.sources.live.release(nodeName);
+    return undefined;
+  }
+
+  /** From consistent reads alone: what the end of a machine, or of an undo, is decided on. */
+  freshSnapshot(nodeName: string, memory: Memory): Promise<NodeSnapshot> {
+    return this.inTurn(() => this.readAfresh(nodeName, memory));
+  }
+
+  snapshot(nodeName: string, pods: NodePods | undefined, memory: Memory): NodeSnapshot {
+    const { fleet, observe } = this.context;
+    const { turns, claims } = this.sources;
+    const node = fleet.nodes.get(nodeName);
+    const retirements = fleet.retirementsOf(nodeName);
+    const waitsItsTurn = retirements.some((retirement) => !isFinal(retirement) && !holdsSlot(retirement));
+    return {
+      now: Date.now(),
+      nodeName,
+      node,
+      retirements,
+      fleet: { nodes: fleet.nodes.list(), retirements: fleet.retirements.list(), policies: fleet.resolvedPolicies() },
+      turn: waitsItsTurn ? turns.of(nodeName) : undefined,
+      machine: node && this.sources.machineOf(node),
+      pods,
+      claims: claims?.claimsOn(nodeName) ?? [],
+      isClaimed: (uid) => claims?.isLeaving(uid) ?? false,
+      memory,
+      observe,
+    };
+  }
+
+  private async readAfresh(nodeName: string, memory: Memory): Promise<NodeSnapshot> {
+    const { client, fleet } = this.context;
+    const unfinished = fleet.retirementsOf(nodeName).filter((retirement) => !isFinal(retirement));
+    const policyNames = new Set(unfinished.flatMap(({ status }) => status?.policyName ?? []));
+    await Promise.all([
+      fleet.nodes.refresh({ name: nodeName }),
+      ...unfinished.map(({ metadata }) => fleet.retirements.refresh(metadata)),
+      ...[...policyNames].map((name) => fleet.policies.refresh({ name })),
+    ]);
+    const options = this.needs(nodeName);
+    const pods = options && (await readNodePods(new DirectReader(client), nodeName, options));
+    // Otherwise a lagging cache would propose the same act again and again.
+    for (const pod of pods?.pods ?? []) this.sources.live.offer(PODS, pod);
+    return this.snapshot(nodeName, pods, memory);
+  }
+
+  private needs(nodeName: string): ReadOptions | undefined {
+    const { fleet, observe } = this.context;
+    const node = fleet.nodes.get(nodeName);
+    if (!node) return undefined;
+    const retirements = fleet.retirementsOf(nodeName);
+    const subject = caseOf(node, retirements, fleet.resolvedPolicies());
+    if (subject && (observe || holdsSlot(subject.actor))) return { policy: subject.policy };
+
+    const claimed = new Set(this.sources.claims?.claimsOn(nodeName).map(({ podUid }) => podUid));
+    const needed =
+      subject?.deadline !== undefined ||
+      claimed.size > 0 ||
+      retirements.some(holdsSlot) ||
+      this.sources.released.list().some(({ spec }) => spec.nodeName === nodeName);
+    const only = (pod: Pod): boolean =>
+      claimed.has(pod.metadata.uid) || isMarked(pod) || pod.metadata.annotations?.[SURGE_RETRY] !== undefined;
+    return needed ? { policy: resolvePolicy(), only } : undefined;
+  }
+}

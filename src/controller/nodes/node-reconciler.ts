@@ -1,0 +1,289 @@
+import { isDeepStrictEqual } from "node:util";
+import { UNDO_FINALIZER } from "../../api/marks.js";
+import { messageOf } from "../../api/text.js";
+import { parseTime, SECOND } from "../../api/time.js";
+import type { NodeRetirement } from "../../api/types.js";
+import { forbiddenWait } from "../../decide/drain/attempts.js";
+import { type Case, holdsSlot, isFinal, isOpen } from "../../decide/retirement/retiring-node.js";
+import type { NodePods } from "../../decide/drain/model.js";
+import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
+import { isWithdrawn } from "../../decide/triggers/occurrence.js";
+import { podName, refTo } from "../../decide/drain/pods.js";
+import { pausedBy } from "../../decide/policy/policy.js";
+import { pause } from "../../kube/backoff.js";
+import { hasCode } from "../../kube/errors.js";
+import { NODES, RETIREMENTS } from "../../kube/resources.js";
+import type { ControllerContext } from "../runtime/context.js";
+import type { MachineRunner } from "../machines/machine-runner.js";
+import type { NodeMemory } from "./node-memory.js";
+import type { NodeReader } from "./node-reader.js";
+import type { PodRunner } from "../pods/pod-runner.js";
+import { differsInDetail, type StatusWriter } from "./status-writer.js";
+import type { Turns } from "./admission-queue.js";
+
+export interface Parts {
+  reader: NodeReader;
+  turns: Turns;
+  statuses: StatusWriter;
+  pods: PodRunner;
+  machines: MachineRunner;
+  /** Whether the trigger that made this retirement no longer asks for it, so that it is about to be withdrawn. */
+  isCalledOff(retirement: NodeRetirement): boolean;
+}
+
+export interface Reconciled {
+  wakeAt?: number;
+  watchesNodes?: boolean;
+  /** Nothing is under way, so its memory can go. */
+  idle?: boolean;
+}
+
+/** A policy that is applied together with a retirement may arrive just after it, and the choice is then pinned. */
+const POLICY_GRACE = SECOND / 2;
+const DETAIL_INTERVAL = SECOND / 2;
+/** Pods wait this long, at most, for other nodes' cordons and taints: one that cannot be patched must not stop all. */
+const MARKING_PATIENCE = 20 * SECOND;
+const URGENT_MARKING_PATIENCE = 2 * SECOND;
+const MARKING_CHECK_MS = 20;
+const FAILURES_BEFORE_BLOCKER = 5;
+/** A full node's pods change faster than they can be decided on. A rest lets one decision take in many changes. */
+const PODS_PER_MS_OF_REST = 3;
+
+/** Reads one node, decides, and carries the decision out: status first, then the node, its pods, and its machine. */
+export class NodeReconciler {
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly parts: Parts,
+  ) {}
+
+  async reconcile(nodeName: string, memory: NodeMemory): Promise<Reconciled> {
+    memory.outdated.clear();
+    let pods: NodePods | undefined;
+    try {
+      pods = await this.parts.reader.cachedPods(nodeName);
+    } catch (error) {
+      if (this.noteTrouble(nodeName, memory, error))
+        await this.writeStatuses(this.decide(nodeName, undefined, memory), memory);
+      throw error;
+    }
+    const decision = this.decide(nodeName, pods, memory);
+    // Asked at the instant of the decision: one taken before its fellow nodes were cordoned still counts on them.
+    const premature = this.isPremature(decision, memory);
+    if (await this.prepare(nodeName, decision)) return { wakeAt: Date.now() };
+    if (startsNow(decision)) return this.admit(nodeName, decision, pods, memory);
+
+    const detailAt = await this.writeStatuses(decision, memory, pods);
+    if (decision.patches.length > 0) return this.patchNodes(nodeName, decision, memory);
+    if (memory.trouble) {
+      Object.assign(memory, { trouble: undefined, failures: 0 });
+      return { wakeAt: Date.now() };
+    }
+    memory.failures = 0;
+
+    const { subject, machine, watchesNodes } = decision;
+    const podsAt = premature ? Date.now() + MARKING_CHECK_MS : await this.movePods(nodeName, decision, pods, memory);
+    const machineAt = subject && machine ? this.parts.machines.start(machine, subject, memory) : undefined;
+    const dismissAt = memory.busy ? undefined : await this.dismiss(nodeName, decision.dismiss, memory);
+    const wakeAt = Math.min(...[decision.wakeAt, detailAt, podsAt, machineAt, dismissAt].map((at) => at ?? Infinity));
+    const restMs = Math.floor((pods?.views.size ?? 0) / PODS_PER_MS_OF_REST);
+    if (restMs > 1) await pause(restMs, this.context.signal);
+    return { wakeAt: wakeAt < Infinity ? wakeAt : undefined, watchesNodes, idle: !subject && !pods && !memory.busy };
+  }
+
+  private decide(nodeName: string, pods: NodePods | undefined, memory: NodeMemory): NodeDecision {
+    return decideNode(this.parts.reader.snapshot(nodeName, pods, memory));
+  }
+
+  /** What must hold before the decision may be acted on. True when something changed, and it must be taken again. */
+  private async prepare(nodeName: string, { protect, statuses, subject }: NodeDecision): Promise<boolean> {
+    const { client, fleet, observe } = this.context;
+    for (const retirement of protect) await this.setFinalizer(retirement, true);
+    if (protect.length > 0) return true;
+    if (subject && !observe && isWithdrawn(subject.actor) && !holdsSlot(subject.actor)) {
+      // A withdrawal that a crash cut short.
+      await client.delete(RETIREMENTS, subject.actor.metadata);
+      await fleet.retirements.refresh(subject.actor.metadata);
+      return true;
+    }
+    // Terminated is final, so the cache's word that the node is gone is not enough.
+    if (![...statuses].some(([retirement, { phase }]) => phase === "Terminated" && !isFinal(retirement))) return false;
+    const cached = fleet.nodes.get(nodeName);
+    const fresh = await fleet.nodes.refresh({ name: nodeName });
+    return cached?.metadata.resourceVersion !== fresh?.metadata.resourceVersion;
+  }
+
+  private async admit(
+    nodeName: string,
+    proposed: NodeDecision,
+    pods: NodePods | undefined,
+    memory: NodeMemory,
+  ): Promise<Reconciled> {
+    const { fleet } = this.context;
+    const graceEnds = memory.firstSeen + POLICY_GRACE;
+    if (proposed.subject?.policyName === undefined && Date.now() < graceEnds) return { wakeAt: graceEnds };
+    // One commit can both lift a pause and remove a trigger, and admission is quicker than withdrawal.
+    const isCalledOff = ({ subject }: NodeDecision): boolean =>
+      subject !== undefined && this.parts.isCalledOff(subject.actor);
+    if (isCalledOff(proposed)) return { wakeAt: Date.now() + SECOND };
+    const decision = await this.parts.turns.serially(async () => {
+      await Promise.all([
+        fleet.nodes.refresh({ name: nodeName }),
+        fleet.policies.relist(),
+        this.parts.statuses.resolveDoubts(),
+      ]);
+      const confirmed = this.decide(nodeName, pods, memory);
+      if (!startsNow(confirmed) || confirmed.protect.length > 0 || isCalledOff(confirmed)) return undefined;
+      await this.writeStatuses(confirmed, memory);
+      return confirmed;
+    });
+    return decision ? this.patchNodes(nodeName, decision, memory) : { wakeAt: Date.now() };
+  }
+
+  /** Returns when to come back, if a change of detail was put off. */
+  private async writeStatuses(
+    { statuses, subject }: NodeDecision,
+    memory: NodeMemory,
+    pods?: NodePods,
+  ): Promise<number | undefined> {
+    const changed = [...statuses].filter(([retirement, status]) => !isDeepStrictEqual(retirement.status, status));
+    if (changed.length === 0) return undefined;
+    const detailAt = memory.statusWrittenAt + DETAIL_INTERVAL;
+    if (Date.now() < detailAt && changed.every(([{ status }, next]) => differsInDetail(status, next))) return detailAt;
+    for (const [retirement, status] of changed) {
+      await this.parts.statuses.write(retirement, status, retirement === subject?.actor ? pods?.pods : []);
+    }
+    memory.statusWrittenAt = Date.now();
+    return undefined;
+  }
+
+  private async patchNodes(
+    nodeName: string,
+    { patches, subject }: NodeDecision,
+    memory: NodeMemory,
+  ): Promise<Reconciled> {
+    const { client, fleet } = this.context;
+    // An undo waits for a provider's call to return, because that call decides whether the cordon may go.
+    if (!subject && memory.provider.busy) {
+      memory.provider.missed = true;
+      return {};
+    }
+    for (const { node, patch } of patches) {
+      try {
+        fleet.nodes.offer(await client.patchUnchanged(NODES, node, patch));
+      } catch (error) {
+        const fresh = hasCode(error, 404, 409) ? await fleet.nodes.refresh(node.metadata) : node;
+        if (fresh?.metadata.resourceVersion === node.metadata.resourceVersion)
+          this.noteTrouble(nodeName, memory, error);
+        throw error;
+      }
+    }
+    return { wakeAt: Date.now() };
+  }
+
+  /** A node's first pod waits until no other node lacks its cordon or soft taint, so that it moves only once. */
+  private isPremature({ subject, steps }: NodeDecision, memory: NodeMemory): boolean {
+    const startedAt = parseTime(subject?.actor.status?.startedAt);
+    if (startedAt === undefined || memory.moved || !steps.some(({ action }) => action)) return false;
+    const now = Date.now();
+    const urgent = now >= (parseTime(subject?.actor.status?.urgentAt) ?? Infinity);
+    return now < startedAt + (urgent ? URGENT_MARKING_PATIENCE : MARKING_PATIENCE) && this.parts.turns.isMarking();
+  }
+
+  private async movePods(
+    nodeName: string,
+    { subject, steps }: NodeDecision,
+    pods: NodePods | undefined,
+    memory: NodeMemory,
+  ): Promise<number | undefined> {
+    const { pods: runner } = this.parts;
+    const present = new Set(pods?.pods.map(({ metadata }) => metadata.uid));
+    for (const uid of memory.attempts.keys()) if (!present.has(uid)) memory.attempts.delete(uid);
+    if (runner.startable(nodeName, memory, steps, pods).size === 0) return undefined;
+
+    if (subject && holdsSlot(subject.actor)) {
+      await this.refresh(subject);
+      if (!this.isUnchanged(subject)) return Date.now();
+      memory.moved = true;
+    }
+    const stillWanted = (): boolean => !subject || this.isUnchanged(subject);
+    for (const [workload, batch] of runner.startable(nodeName, memory, steps, pods)) {
+      runner.start(workload, batch, {
+        nodeName,
+        memory,
+        stillWanted,
+        onDisruption: ({ pod, disruption }) => {
+          const message = `${podName(pod)} ${disruption === "Downtime" ? "was evicted with downtime" : `was forced off the node (${disruption})`}`;
+          const reason = disruption === "Downtime" ? disruption : "PodForced";
+          if (subject) this.context.events.record(RETIREMENTS, subject.actor, { type: "Warning", reason, message });
+        },
+      });
+    }
+    return undefined;
+  }
+
+  /** A stalled watch must not hide a pause, a deletion, a changed policy, or a new machine of the same name. */
+  private async refresh({ actor, node, policyName }: Case): Promise<void> {
+    const { nodes, retirements, policies } = this.context.fleet;
+    await Promise.all([
+      nodes.refresh(node.metadata),
+      retirements.refresh(actor.metadata),
+      policyName === undefined ? undefined : policies.refresh({ name: policyName }),
+    ]);
+  }
+
+  private isUnchanged({ actor, node, policy, policyName }: Case): boolean {
+    const { fleet } = this.context;
+    if (fleet.nodes.get(node.metadata.name)?.metadata.uid !== node.metadata.uid) return false;
+    const current = fleet.retirements.get(actor.metadata.name);
+    const { uid, generation } = actor.metadata;
+    if (current?.metadata.uid !== uid || current.metadata.generation !== generation || !isOpen(current)) return false;
+    const currentPolicy = fleet.resolvedPolicies().find(({ name }) => name === policyName);
+    const samePolicy = currentPolicy
+      ? currentPolicy.pausedBy === policy.pausedBy && isDeepStrictEqual(currentPolicy.spec, policy.spec)
+      : policy.name === undefined;
+    return samePolicy && pausedBy(current) === pausedBy(actor);
+  }
+
+  /** A cordon or a release whose reply was lost may not be in the caches yet, so an undo ends on a fresh read. */
+  private async dismiss(nodeName: string, due: NodeRetirement[], memory: NodeMemory): Promise<number | undefined> {
+    const confirmed = due.some(holdsSlot)
+      ? decideNode(await this.parts.reader.freshSnapshot(nodeName, memory)).dismiss
+      : due;
+    for (const retirement of confirmed) await this.setFinalizer(retirement, false);
+    return confirmed.length < due.length ? Date.now() + SECOND : undefined;
+  }
+
+  private async setFinalizer({ metadata }: NodeRetirement, present: boolean): Promise<void> {
+    const { client, fleet } = this.context;
+    const retirement = fleet.retirements.get(metadata.name);
+    if (retirement?.metadata.uid !== metadata.uid) return;
+    const others = (retirement.metadata.finalizers ?? []).filter((finalizer) => finalizer !== UNDO_FINALIZER);
+    const finalizers = present ? [...others, UNDO_FINALIZER] : others;
+    try {
+      const patched = await client.patchUnchanged(RETIREMENTS, retirement, { metadata: { finalizers } });
+      if (!patched.metadata.deletionTimestamp) return void fleet.retirements.offer(patched);
+    } catch (error) {
+      const fresh = hasCode(error, 404, 409) ? await fleet.retirements.refresh(metadata) : retirement;
+      if (fresh?.metadata.resourceVersion === retirement.metadata.resourceVersion) throw error;
+      return;
+    }
+    await fleet.retirements.refresh(metadata);
+  }
+
+  /** True when the failure is more than a hiccup, and belongs in status. */
+  private noteTrouble(nodeName: string, memory: NodeMemory, error: unknown): boolean {
+    // Even a 403 can be one: a starting API server gives it until it has loaded its roles.
+    if (++memory.failures < FAILURES_BEFORE_BLOCKER) return false;
+    const object = refTo("Node", { name: nodeName });
+    const message = `cannot be read or marked: ${messageOf(error)}`;
+    const remedy = "check the API server and its webhooks; lastcall keeps trying";
+    memory.trouble = hasCode(error, 403)
+      ? forbiddenWait(object, error.message)
+      : { reason: "ProviderError", object, message, remedy };
+    return true;
+  }
+}
+
+function startsNow({ subject, statuses }: NodeDecision): boolean {
+  return subject !== undefined && !holdsSlot(subject.actor) && statuses.get(subject.actor)?.startedAt !== undefined;
+}

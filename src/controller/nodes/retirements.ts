@@ -1,0 +1,169 @@
+import type { Node, Pod } from "../../api/k8s.js";
+import { RELEASED, REPLACES } from "../../api/marks.js";
+import { messageOf } from "../../api/text.js";
+import { isFinal } from "../../decide/retirement/retiring-node.js";
+import type { ClaimSource } from "../../decide/drain/model.js";
+import { decideNode } from "../../decide/retirement/node.js";
+import { hasMarks } from "../../decide/retirement/node-marks.js";
+import { pausedBy } from "../../decide/policy/policy.js";
+import { hasCode } from "../../kube/errors.js";
+import { PODS, type Resource } from "../../kube/resources.js";
+import { WatchCache } from "../../kube/watch-cache.js";
+import type { Provider } from "../../providers/provider.js";
+import { LiveReader } from "../../snapshot/live-reader.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { MachineRunner } from "../machines/machine-runner.js";
+import { NodeMemory } from "./node-memory.js";
+import { NodeReader } from "./node-reader.js";
+import { NodeReconciler, type Parts } from "./node-reconciler.js";
+import { PodRunner } from "../pods/pod-runner.js";
+import { KeyedQueue } from "../runtime/queue.js";
+import { StatusWriter } from "./status-writer.js";
+import { Turns } from "./admission-queue.js";
+
+/** No node can have this name. */
+const ADMISSION = "*";
+const NODES_AT_ONCE = 32;
+
+/** Wakes a node's reconcile whenever anything that it read has changed. All retirements of one node share a key. */
+export class RetirementLoop {
+  private readonly queue: KeyedQueue;
+  private readonly live: LiveReader;
+  private readonly released: WatchCache<Pod>;
+  private readonly parts: Parts;
+  private readonly reconciler: NodeReconciler;
+  private readonly memories = new Map<string, NodeMemory>();
+  /** Nodes whose decision waits for some other node. */
+  private readonly watchingNodes = new Set<string>();
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly providers: readonly Provider[],
+    isCalledOff: Parts["isCalledOff"],
+    private readonly claims?: ClaimSource,
+  ) {
+    const { client, fleet, log, signal } = context;
+    const wake = (key: string): void => this.queue.add(key);
+    const onWatchError = ({ kind }: Resource, error: unknown): void =>
+      log.warn({ kind, error: messageOf(error) }, "a watch failed, and is retried");
+    this.queue = new KeyedQueue({
+      work: (key) => this.work(key),
+      // A conflict only means that someone else wrote first.
+      onError: (node, error) =>
+        log[hasCode(error, 404, 409) ? "debug" : "warn"](
+          { node, error: messageOf(error) },
+          "a reconcile failed, and is retried",
+        ),
+      concurrency: NODES_AT_ONCE,
+      signal,
+    });
+    this.live = new LiveReader(client, wake, onWatchError);
+    this.released = new WatchCache(client, PODS, {
+      labelSelector: RELEASED,
+      startsFromCache: true,
+      trim: whereabouts,
+      onError: (error) => onWatchError(PODS, error),
+    });
+
+    const statuses = new StatusWriter(context);
+    const machines: MachineRunner = new MachineRunner(context, providers, statuses, {
+      wake,
+      decideAfresh: async (nodeName) =>
+        decideNode(await this.parts.reader.freshSnapshot(nodeName, this.memoryOf(nodeName))),
+    });
+    const machineOf = machines.machineOf.bind(machines);
+    const turns = new Turns(fleet, machineOf);
+    const reader = new NodeReader(context, { live: this.live, turns, released: this.released, claims, machineOf });
+    this.parts = { reader, turns, statuses, machines, pods: new PodRunner(context, this.live, wake), isCalledOff };
+    this.reconciler = new NodeReconciler(context, this.parts);
+  }
+
+  get queueDepth(): number {
+    return this.queue.depth;
+  }
+
+  /** No retirement starts while `work` runs. */
+  holdAdmission<T>(work: () => Promise<T>): Promise<T> {
+    return this.parts.turns.serially(work);
+  }
+
+  /** Call it once the fleet's caches and the providers have started. */
+  async start(): Promise<void> {
+    const { fleet, signal } = this.context;
+    await this.released.start(signal);
+    fleet.retirements.onChange((current, previous) => this.wake((current ?? previous)?.spec.nodeName, ADMISSION));
+    fleet.nodes.onChange((current, previous) => {
+      for (const node of [current, previous]) if (node) this.wakeFor(node);
+      this.wake(...this.watchingNodes, ADMISSION);
+    });
+    fleet.policies.onChange((current, previous) => {
+      const statusOnly =
+        current &&
+        previous &&
+        current.metadata.generation === previous.metadata.generation &&
+        pausedBy(current) === pausedBy(previous);
+      if (!statusOnly || current.metadata.uid !== previous.metadata.uid) this.wakeUnfinished();
+    });
+    this.released.onChange((current, previous) => this.wake((current ?? previous)?.spec.nodeName));
+    this.claims?.onChange((nodeName) => this.wake(nodeName));
+    for (const provider of this.providers) {
+      provider.onChange?.((nodeName) => {
+        this.parts.turns.invalidate();
+        if (nodeName === undefined) this.wakeUnfinished();
+        else this.wake(nodeName, ADMISSION);
+      });
+    }
+
+    this.wakeUnfinished();
+    for (const node of fleet.nodes.list()) this.wakeFor(node);
+    for (const { spec } of [...fleet.retirements.list(), ...this.released.list()]) this.wake(spec.nodeName);
+    this.wake(...(this.claims?.nodeNames() ?? []));
+  }
+
+  /** After the signal has aborted: resolves when the requests under way have ended. */
+  async settled(): Promise<void> {
+    this.live.close();
+    await this.queue.settled();
+    await Promise.all([this.parts.pods.settled(), this.parts.machines.settled()]);
+    this.live.close();
+  }
+
+  private async work(key: string): Promise<number | undefined> {
+    if (key === ADMISSION) {
+      const { nodeNames, wakeAt } = this.parts.turns.changes();
+      this.wake(...nodeNames);
+      return wakeAt;
+    }
+    const { wakeAt, watchesNodes, idle } = await this.reconciler.reconcile(key, this.memoryOf(key));
+    if (watchesNodes) this.watchingNodes.add(key);
+    else this.watchingNodes.delete(key);
+    if (idle) this.memories.delete(key);
+    return wakeAt;
+  }
+
+  private memoryOf(nodeName: string): NodeMemory {
+    const memory = this.memories.get(nodeName) ?? new NodeMemory();
+    this.memories.set(nodeName, memory);
+    return memory;
+  }
+
+  private wakeFor(node: Node): void {
+    const { name, annotations } = node.metadata;
+    if (hasMarks(node) || this.memories.has(name)) this.wake(name);
+    this.wake(annotations?.[REPLACES]);
+  }
+
+  private wakeUnfinished(): void {
+    for (const retirement of this.context.fleet.retirements.list())
+      if (!isFinal(retirement)) this.wake(retirement.spec.nodeName);
+    this.wake(ADMISSION);
+  }
+
+  private wake(...keys: (string | undefined)[]): void {
+    for (const key of keys) if (key) this.queue.add(key);
+  }
+}
+
+function whereabouts({ metadata: { name, namespace, uid, resourceVersion, creationTimestamp }, spec }: Pod): Pod {
+  return { metadata: { name, namespace, uid, resourceVersion, creationTimestamp }, spec: { nodeName: spec.nodeName } };
+}

@@ -1,0 +1,56 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Pod } from "../../api/k8s.js";
+import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
+import { noticesFor } from "../../decide/status/notices.js";
+import { podName } from "../../decide/drain/pods.js";
+import { PODS, RETIREMENTS } from "../../kube/resources.js";
+import type { ControllerContext } from "../runtime/context.js";
+
+/** Writes a retirement's status, and the Events that the change deserves. */
+export class StatusWriter {
+  /** Retirements whose last write got no clear answer: it may have landed without the cache knowing. */
+  private readonly doubtful = new Set<string>();
+
+  constructor(private readonly context: ControllerContext) {}
+
+  /** `pods` are those on the node. A mirror passes none, so that each pod hears of a blocker once. */
+  async write(retirement: NodeRetirement, status: RetirementStatus, pods: Pod[] = []): Promise<void> {
+    if (isDeepStrictEqual(retirement.status, status)) return;
+    const { client, fleet, events } = this.context;
+    const { name } = retirement.metadata;
+    try {
+      fleet.retirements.offer(await client.replaceStatus(RETIREMENTS, retirement, status));
+    } catch (error) {
+      this.doubtful.add(name);
+      await this.resolveDoubts().catch(() => undefined);
+      throw error;
+    }
+    for (const { pods: named, podsOnly, ...notice } of noticesFor(
+      retirement.status ?? {},
+      status,
+      retirement.spec.reason,
+      Date.now(),
+    )) {
+      if (!podsOnly) events.record(RETIREMENTS, retirement, notice);
+      const message = `Holds up NodeRetirement ${name}. ${notice.message}`;
+      for (const pod of pods) if (named?.includes(podName(pod))) events.record(PODS, pod, { ...notice, message });
+    }
+  }
+
+  async resolveDoubts(): Promise<void> {
+    for (const name of this.doubtful) {
+      await this.context.fleet.retirements.refresh({ name });
+      this.doubtful.delete(name);
+    }
+  }
+}
+
+/** The two differ in nothing but passing waits and counts, so the write can wait a moment for more of the same. */
+export function differsInDetail(before: RetirementStatus | undefined, after: RetirementStatus): boolean {
+  const essence = ({ blockers = [], conditions = [], podsRemaining: _count, ...rest }: RetirementStatus): object => ({
+    ...rest,
+    stalled: blockers.filter(({ stalled }) => stalled).map(({ reason, object }) => ({ reason, object })),
+    conditions: conditions.map(({ type, status }) => ({ type, status })),
+  });
+  return before?.startedAt !== undefined && isDeepStrictEqual(essence(before), essence(after));
+}

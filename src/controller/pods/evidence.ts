@@ -1,0 +1,58 @@
+// Fresh reads of what an act relies on. A difference goes into the cache, which brings a new decision.
+import { isDeepStrictEqual } from "node:util";
+import type { KubeObject, Pod } from "../../api/k8s.js";
+import { controllerOf } from "../../api/objects.js";
+import type { Evidence, PodStep } from "../../decide/drain/model.js";
+import { isLive } from "../../decide/drain/pods.js";
+import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource } from "../../kube/resources.js";
+import type { LiveReader } from "../../snapshot/live-reader.js";
+
+/** For the first step of a batch, all that the batch relies on: its own acts will change much of that. */
+export function batchEvidence(steps: PodStep[]): Evidence[] {
+  return steps.flatMap((step, index) => {
+    if (index === 0) return [step.evidence ?? {}, removalEvidence(step)];
+    return removes(step) ? [{ ...step.evidence, pods: [] }] : [step.evidence ?? {}];
+  });
+}
+
+/** A patch tests the pod's version itself. An eviction cannot, and the pod or its survivor may have just changed. */
+export function removalEvidence(step: PodStep): Evidence {
+  return removes(step) ? { pods: [step.pod, ...(step.evidence?.pods ?? [])] } : {};
+}
+
+export async function holds(live: LiveReader, evidence: Evidence[]): Promise<boolean> {
+  const checks = new Map<string, Promise<boolean>>();
+  const check = <T extends KubeObject>(resource: Resource<T>, objects: T[] = []): void => {
+    for (const object of objects) {
+      const { uid, resourceVersion } = object.metadata;
+      if (checks.has(uid)) continue;
+      checks.set(
+        uid,
+        live.refresh(resource, object).then((fresh) => fresh?.metadata.resourceVersion === resourceVersion),
+      );
+    }
+  };
+  for (const { pods, deployments, replicaSets, budgets, members } of evidence) {
+    check(PODS, pods);
+    check(DEPLOYMENTS, deployments);
+    check(REPLICA_SETS, replicaSets);
+    check(BUDGETS, budgets);
+    if (members && !checks.has("members")) checks.set("members", hasJustThese(live, members));
+  }
+  return (await Promise.all(checks.values())).every(Boolean);
+}
+
+async function hasJustThese(live: LiveReader, { replicaSet, pods }: Evidence["members"] & {}): Promise<boolean> {
+  const { namespace, uid } = replicaSet.metadata;
+  const listed = await live.refreshAll(PODS, { namespace, labels: replicaSet.spec.selector }, pods);
+  const liveOnes = (all: Pod[]): string[] =>
+    all
+      .filter(isLive)
+      .map(({ metadata }) => metadata.uid)
+      .sort();
+  return isDeepStrictEqual(liveOnes(listed.filter((pod) => controllerOf(pod)?.uid === uid)), liveOnes(pods));
+}
+
+function removes({ action }: PodStep): boolean {
+  return action?.kind === "evict" || action?.kind === "delete";
+}

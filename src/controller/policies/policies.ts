@@ -1,0 +1,197 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Node } from "../../api/k8s.js";
+import { DECLINED } from "../../api/marks.js";
+import { conditionOf } from "../../api/objects.js";
+import { messageOf } from "../../api/text.js";
+import { nextInstant } from "../../api/time.js";
+import type { DrainPolicy, NodeRetirement, PolicyStatus } from "../../api/types.js";
+import { isMadeByPolicy } from "../../decide/triggers/occurrence.js";
+import type { Policy } from "../../decide/policy/policy.js";
+import { type PolicySituation, policyStatus, retirementsByPolicy } from "../../decide/status/policy-status.js";
+import { planUpkeep, type Upkeep } from "../../decide/triggers/trigger-upkeep.js";
+import { evaluateTriggers, nodesByPolicy, type Triggered } from "../../decide/triggers/triggers.js";
+import { pause } from "../../kube/backoff.js";
+import { hasCode } from "../../kube/errors.js";
+import { POLICIES } from "../../kube/resources.js";
+import type { KarpenterProvider } from "../../providers/karpenter.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { LabelKeeper } from "./label-keeper.js";
+import { KeyedQueue } from "../runtime/queue.js";
+import { type AdmissionHold, carryOut, type UpkeepResult } from "./upkeep.js";
+
+/** One look at the whole fleet, taken at one instant. */
+interface Survey {
+  policies: { object: DrainPolicy; policy: Policy; nodes: Node[]; triggered: Triggered }[];
+  upkeep: Upkeep;
+  wakeAt: number | undefined;
+}
+
+// A pass reads every cached node and retirement. Resting in proportion to that work makes a burst of changes one
+// pass, and holds the loop to a fixed share of a core however large the fleet or the roll.
+const REST_PER_WORK = 50;
+const SHORTEST_REST_MS = 200;
+const LONGEST_REST_MS = 2000;
+
+/** Turns triggers into retirements, keeps node labels, and writes each DrainPolicy's status. */
+export class PolicyLoop {
+  private readonly queue: KeyedQueue;
+  private readonly labels: LabelKeeper;
+  private restUntil = 0;
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly karpenter: KarpenterProvider,
+    private readonly holdAdmission: AdmissionHold,
+  ) {
+    this.labels = new LabelKeeper(context, karpenter, () => this.wake());
+    this.queue = new KeyedQueue({
+      work: () => this.pass(),
+      onError: (_key, error) => {
+        if (!hasCode(error, 404, 409)) context.log.warn({ error: messageOf(error) }, "cannot reconcile the policies");
+      },
+      concurrency: 1,
+      signal: context.signal,
+    });
+  }
+
+  /** Call it once the fleet's caches and the provider have started. */
+  start(): void {
+    const { fleet } = this.context;
+    const wakeOn =
+      <T>(view: (object: T) => unknown) =>
+      (current: T | undefined, previous: T | undefined): void => {
+        if (!current || !previous || !isDeepStrictEqual(view(current), view(previous))) this.wake();
+      };
+    fleet.nodes.onChange(wakeOn(nodeView));
+    fleet.retirements.onChange(wakeOn(retirementView));
+    fleet.policies.onChange(() => this.wake());
+    this.karpenter.onChange(() => {
+      if (fleet.resolvedPolicies().some(({ spec }) => spec.retire?.karpenterDrift ?? spec.nodeLabels)) this.wake();
+    });
+    this.labels.start();
+    this.wake();
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all([this.queue.settled(), this.labels.settled()]);
+  }
+
+  /** Whether the next pass withdraws this retirement. */
+  isCalledOff(retirement: NodeRetirement): boolean {
+    if (!isMadeByPolicy(retirement)) return false;
+    const { withdraw } = this.survey(Date.now()).upkeep;
+    return withdraw.some((each) => each.retirement.metadata.uid === retirement.metadata.uid);
+  }
+
+  private wake(): void {
+    this.queue.add("fleet");
+  }
+
+  private async pass(): Promise<number | undefined> {
+    const { observe, signal } = this.context;
+    await pause(this.restUntil - Date.now(), signal);
+    if (signal.aborted) return undefined;
+
+    const began = performance.now();
+    const survey = this.survey(Date.now());
+    const work = performance.now() - began;
+    try {
+      const result = observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
+      await this.report(survey, result);
+      if (result?.error) throw result.error;
+      return survey.wakeAt;
+    } finally {
+      this.restUntil = Date.now() + Math.min(Math.max(work * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS);
+    }
+  }
+
+  private survey(now: number): Survey {
+    const { fleet } = this.context;
+    const resolved = fleet.resolvedPolicies();
+    const governed = nodesByPolicy(fleet.nodes.list(), resolved);
+    const policies = resolved.flatMap((policy) => {
+      const object = fleet.policies.get(policy.name ?? "");
+      const nodes = governed.get(policy.name ?? "") ?? [];
+      const triggered = evaluateTriggers({ policy, nodes, claimOf: (node) => this.karpenter.ownerOf(node), now });
+      return object ? [{ object, policy, nodes, triggered }] : [];
+    });
+    const upkeep = planUpkeep({
+      policies: resolved,
+      occurrences: policies.flatMap(({ triggered }) => triggered.occurrences),
+      retirements: fleet.retirements.list(),
+      nodeNamed: (name) => fleet.nodes.get(name),
+      now,
+    });
+    const instants = [upkeep.wakeAt, ...policies.map(({ triggered }) => triggered.wakeAt)];
+    return { policies, upkeep, wakeAt: nextInstant(now, instants) };
+  }
+
+  /** One policy's failed write does not keep the others from theirs. */
+  private async report({ policies, upkeep }: Survey, result: UpkeepResult | undefined): Promise<void> {
+    const { fleet, observe } = this.context;
+    const following = retirementsByPolicy(fleet.retirements.list(), fleet.resolvedPolicies(), (name) =>
+      fleet.nodes.get(name),
+    );
+    const writes = policies.map(({ object, policy, nodes, triggered }) => {
+      const { name } = object.metadata;
+      const wanted = upkeep.create.filter(({ policyName }) => policyName === name);
+      const status = policyStatus({
+        object,
+        policy,
+        nodes,
+        retirements: following.get(name) ?? [],
+        unmade: [...new Set(wanted.map(({ node }) => node.metadata.name))],
+        lostLabels: nodes
+          .map(({ metadata }) => fleet.nodes.get(metadata.name))
+          .filter((node) => node !== undefined)
+          .map((node) => ({ node, keys: this.labels.lostLabels(node, policy) }))
+          .filter(({ keys }) => keys.length > 0),
+        tooManyUnhealthy: triggered.tooManyUnhealthy,
+        ...this.driftBlindness(policy),
+        ...(result?.refusals.has(name) && { fault: result.refusals.get(name) }),
+        observe,
+        now: Date.now(),
+      });
+      return this.write(object, status);
+    });
+    for (const outcome of await Promise.allSettled(writes)) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  /** A trigger that cannot see its NodeClaims would otherwise look like a fleet with no drift. */
+  private driftBlindness({ spec }: Policy): Pick<PolicySituation, "fault" | "remark"> {
+    const { availability } = this.karpenter.owners;
+    if (!spec.retire?.karpenterDrift || availability.state === "served") return {};
+    if (availability.state === "absent") return { remark: "karpenterDrift waits for the NodeClaim CRD" };
+    const message = `spec.retire.karpenterDrift cannot read NodeClaims: ${messageOf(availability.error)}`;
+    return { fault: { reason: "KarpenterUnavailable", message } };
+  }
+
+  private async write(object: DrainPolicy, status: PolicyStatus): Promise<void> {
+    const { client, fleet, events, observe } = this.context;
+    if (isDeepStrictEqual(object.status, status)) return;
+    fleet.policies.offer(await client.replaceStatus(POLICIES, object, status));
+    if (observe) return;
+    for (const type of ["Stalled", "NodeLabelMissing"]) {
+      const { reason, message } = conditionOf({ status }, type) ?? {};
+      if (!reason || !message || reason === conditionOf(object, type)?.reason) continue;
+      events.record(POLICIES, object, { type: "Warning", reason, message });
+    }
+  }
+}
+
+/** What a pass reads of a node. Heartbeats, cordons and taints change none of it. */
+function nodeView({ metadata, spec, status }: Node): unknown {
+  const { uid, labels, annotations, deletionTimestamp } = metadata;
+  const conditions = status?.conditions?.map(({ type, status, lastTransitionTime }) => [
+    type,
+    status,
+    lastTransitionTime,
+  ]);
+  return [uid, labels, annotations?.[DECLINED], deletionTimestamp, spec.providerID, conditions];
+}
+
+function retirementView({ metadata, status }: NodeRetirement): unknown {
+  const { uid, generation, labels, annotations, deletionTimestamp } = metadata;
+  const { phase, policyName, startedAt, finishedAt, blockers } = status ?? {};
+  return [uid, generation, labels, annotations, deletionTimestamp, phase, policyName, startedAt, finishedAt, blockers];
+}

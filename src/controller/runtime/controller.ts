@@ -1,0 +1,55 @@
+import { once } from "node:events";
+import type { ClaimSource } from "../../decide/drain/model.js";
+import { pause } from "../../kube/backoff.js";
+import { ClusterApiProvider } from "../../providers/cluster-api.js";
+import { KarpenterProvider } from "../../providers/karpenter.js";
+import type { AwsOptions } from "../../clouds/aws/controller/aws.js";
+import type { ControllerContext } from "./context.js";
+import { EventRecorder } from "./events.js";
+import { PolicyLoop } from "../policies/policies.js";
+import { RetirementLoop } from "../nodes/retirements.js";
+
+export interface ControllerOptions extends Omit<ControllerContext, "events"> {
+  claims?: ClaimSource;
+  /** Without it, the AWS SDK is never loaded. */
+  aws?: AwsOptions;
+  /** Called once every loop runs. */
+  onReady?: (running: { queueDepth: () => number }) => void;
+}
+
+/** Requests under way get this long to end. All that they leave undone is in the cluster, for the next start. */
+const STOP_WITHIN_MS = 3000;
+
+/** Acts until the signal aborts. The fleet's caches must have started. */
+export async function runController({ claims, onReady, ...options }: ControllerOptions): Promise<void> {
+  const { client, log, signal } = options;
+  const context = { ...options, events: new EventRecorder(client, log) };
+  const karpenter = new KarpenterProvider(client);
+  const clusterApi = new ClusterApiProvider(client);
+  const aws =
+    options.aws &&
+    (await (await import("../../clouds/aws/controller/aws.js")).AwsController.create(context, options.aws));
+  const providers = [karpenter, clusterApi, ...(aws ? [aws.provider] : [])];
+  const retirements: RetirementLoop = new RetirementLoop(
+    context,
+    providers,
+    (each) => policies.isCalledOff(each),
+    claims,
+  );
+  const policies = new PolicyLoop(context, karpenter, (work) => retirements.holdAdmission(work));
+
+  await Promise.all([karpenter.start(signal), clusterApi.start(signal)]);
+  const awsStopped = aws?.run();
+  await retirements.start();
+  policies.start();
+  log.info({ observe: options.observe }, "ready");
+  onReady?.({ queueDepth: () => retirements.queueDepth });
+
+  if (!signal.aborted) await once(signal, "abort");
+  const stopped = new AbortController();
+  const settled = Promise.all([retirements.settled(), policies.settled(), awsStopped]).then(() =>
+    context.events.flushed(),
+  );
+  await Promise.race([settled, pause(STOP_WITHIN_MS, stopped.signal)]);
+  stopped.abort();
+}

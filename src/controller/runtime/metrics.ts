@@ -1,0 +1,161 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { conditionOf } from "../../api/objects.js";
+import { parseTime, SECOND } from "../../api/time.js";
+import type { Disruption, DisruptionReason, NodeRetirement, Outcome, Phase } from "../../api/types.js";
+import { REASONS } from "../../api/waits.js";
+import type { WatchCache } from "../../kube/watch-cache.js";
+
+/** What the acting controller shows of itself. */
+export interface MetricSources {
+  retirements: Pick<WatchCache<NodeRetirement>, "list" | "onChange">;
+  queueDepth: () => number;
+}
+
+const PHASES: Phase[] = ["Pending", "Surging", "Draining", "Blocked", "Terminated"];
+const OUTCOMES: Outcome[] = ["Retired", "Forced", "TerminatedExternally"];
+const DISRUPTIONS: DisruptionReason[] = ["Deadline", "DeleteRule", "Downtime", "NotDrained"];
+const DURATION_BUCKETS = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600];
+
+/** Gauges are worked out from the cache at each scrape, and counters follow changes. Nothing runs on a timer. */
+export class Metrics {
+  private readonly registry = new Registry();
+  private sources?: MetricSources;
+
+  private readonly leader = this.gauge("lastcall_leader", "1 on the replica that acts, 0 on a standby.");
+  private readonly phases = this.gauge("lastcall_retirements", "Retirements by phase.", "phase");
+  private readonly blockers = this.gauge("lastcall_blockers", "Blockers of all retirements, by reason.", "reason");
+  private readonly blockerAges = this.gauge("lastcall_blocker_age_seconds", "The oldest blocker's age.", "reason");
+  private readonly blocked = this.gauge(
+    "lastcall_retirement_blocked_seconds",
+    "How long a Blocked retirement has been so, with its first blocker's reason.",
+    "retirement",
+    "node",
+    "reason",
+  );
+  private readonly deadlines = this.gauge(
+    "lastcall_retirement_deadline_timestamp_seconds",
+    "An unfinished retirement's deadline.",
+    "retirement",
+    "node",
+  );
+  private readonly queueDepth = this.gauge("lastcall_queue_depth", "Reconciles that wait to run.");
+  private readonly disruptions = this.counter(
+    "lastcall_pod_disruptions_total",
+    "Pods that were forced, or moved with downtime.",
+    "reason",
+  );
+  private readonly requests = this.counter(
+    "lastcall_api_requests_total",
+    "Requests to the Kubernetes API server. Code 0: no answer came.",
+    "method",
+    "code",
+  );
+  private readonly errors = this.counter(
+    "lastcall_api_errors_total",
+    "Requests to the Kubernetes API server that got no answer, 401, 403 or a server error.",
+  );
+  private readonly messages = this.counter(
+    "lastcall_aws_messages_total",
+    "Messages from the SQS queue: handled, ignored, foreign, malformed, or failed and left there.",
+    "outcome",
+  );
+  private readonly durations = new Histogram({
+    name: "lastcall_retirement_duration_seconds",
+    help: "From taking a slot to Terminated.",
+    labelNames: ["outcome"],
+    buckets: DURATION_BUCKETS,
+    registers: [this.registry],
+  });
+  // The library's default set would sample the event loop a hundred times a second.
+  private readonly memory = this.gauge("process_resident_memory_bytes", "Resident memory.");
+  private readonly cpu = this.counter("process_cpu_seconds_total", "User and system CPU time.");
+
+  constructor() {
+    // A series that first appears at 1 shows no increase, so an alert would miss the first forced pod.
+    for (const reason of DISRUPTIONS) this.disruptions.inc({ reason }, 0);
+    for (const outcome of OUTCOMES) this.durations.zero({ outcome });
+  }
+
+  get contentType(): string {
+    return this.registry.contentType;
+  }
+
+  countResponse(method: string, code: number): void {
+    this.requests.inc({ method, code });
+    // 404, 409 and 429 are ordinary answers: a missing object, a race lost, a budget at zero.
+    if (code === 0 || code === 401 || code === 403 || code >= 500) this.errors.inc();
+  }
+
+  countMessage(outcome: string): void {
+    this.messages.inc({ outcome });
+  }
+
+  /** Only the acting replica reports on retirements, so that a sum over replicas is right. */
+  follow(sources: MetricSources): void {
+    this.sources = sources;
+    sources.retirements.onChange((current, previous) => {
+      if (current && previous?.metadata.uid === current.metadata.uid) this.countChange(current, previous);
+    });
+  }
+
+  render(now = Date.now()): Promise<string> {
+    const { user, system } = process.cpuUsage();
+    this.cpu.reset();
+    this.cpu.inc((user + system) / 1e6);
+    this.memory.set(process.memoryUsage.rss());
+    this.leader.set(this.sources ? 1 : 0);
+    if (this.sources) {
+      this.queueDepth.set(this.sources.queueDepth());
+      this.measure(this.sources.retirements.list(), now);
+    }
+    return this.registry.metrics();
+  }
+
+  private countChange(current: NodeRetirement, previous: NodeRetirement): void {
+    const identify = ({ pod, uid, reason }: Disruption): string => `${pod} ${uid} ${reason}`;
+    const known = new Set(previous.status?.disruptions?.map(identify));
+    for (const disruption of current.status?.disruptions ?? []) {
+      if (!known.has(identify(disruption))) this.disruptions.inc({ reason: disruption.reason });
+    }
+    const [started, finished] = [parseTime(current.status?.startedAt), parseTime(current.status?.finishedAt)];
+    if (started === undefined || finished === undefined || previous.status?.finishedAt) return;
+    this.durations.observe({ outcome: conditionOf(current, "Ready")?.reason ?? "" }, (finished - started) / SECOND);
+  }
+
+  private measure(retirements: readonly NodeRetirement[], now: number): void {
+    const age = (time: string | undefined): number => Math.max(0, now - (parseTime(time) ?? now)) / SECOND;
+    const phases = new Map<string, number>(PHASES.map((phase) => [phase, 0]));
+    const waits = new Map(Object.keys(REASONS).map((reason) => [reason, { count: 0, oldest: 0 }]));
+    this.blocked.reset();
+    this.deadlines.reset();
+    for (const retirement of retirements) {
+      const { phase = "Pending", blockers = [] } = retirement.status ?? {};
+      phases.set(phase, (phases.get(phase) ?? 0) + 1);
+      if (phase === "Terminated") continue;
+      for (const { reason, since } of blockers) {
+        const wait = waits.get(reason);
+        if (wait) waits.set(reason, { count: wait.count + 1, oldest: Math.max(wait.oldest, age(since)) });
+      }
+      const labels = { retirement: retirement.metadata.name, node: retirement.spec.nodeName };
+      const deadline = parseTime(retirement.spec.deadline);
+      if (deadline !== undefined) this.deadlines.set(labels, deadline / SECOND);
+      const stalled = conditionOf(retirement, "Stalled");
+      if (phase === "Blocked") {
+        this.blocked.set({ ...labels, reason: stalled?.reason ?? "" }, age(stalled?.lastTransitionTime));
+      }
+    }
+    for (const phase of PHASES) this.phases.set({ phase }, phases.get(phase) ?? 0);
+    for (const [reason, { count, oldest }] of waits) {
+      this.blockers.set({ reason }, count);
+      this.blockerAges.set({ reason }, oldest);
+    }
+  }
+
+  private gauge(name: string, help: string, ...labelNames: string[]): Gauge {
+    return new Gauge({ name, help, labelNames, registers: [this.registry] });
+  }
+
+  private counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,88 @@
+// What a refused request means, and when it is made again.
+import type { Pod } from "../../api/k8s.js";
+import { nextInstant, SECOND } from "../../api/time.js";
+import type { Reason, Wait } from "../../api/waits.js";
+import { budgetWait } from "./budgets.js";
+import type { DrainContext, PodAction, PodStep, PodView } from "./model.js";
+import { podName, refTo } from "./pods.js";
+
+/** The API server's answer. The code is 0 when none came. */
+export interface Refusal {
+  code: number;
+  message: string;
+  causes: string[];
+}
+
+const FIRST_RETRY = SECOND / 2;
+const FIRST_PROBE_RETRY = 10 * SECOND;
+const SLOWEST_RETRY = 30 * SECOND;
+const SLOWEST_PROBE = 60 * SECOND;
+
+/** Undefined when a budget refused. */
+export function explainRefusal(
+  kind: PodAction["kind"],
+  pod: Pod,
+  { code, message, causes }: Refusal,
+): Wait | undefined {
+  // Any code can come from a webhook, and its name is nowhere but in the text.
+  const webhook = /(?:admission webhook|failed calling webhook) "([^"]+)"/.exec(message)?.[1];
+  const policy = /ValidatingAdmissionPolicy '([^']+)'/.exec(message)?.[1];
+  const reason = kind === "evict" || kind === "delete" ? "EvictionDenied" : "ReplacementRejected";
+  const name = webhook ?? policy;
+  if (name) {
+    const object = { kind: webhook ? "AdmissionWebhook" : "ValidatingAdmissionPolicy", name };
+    return { reason, object, message, remedy: "do what it asks, or repair or remove it; lastcall keeps trying" };
+  }
+  if (causes.includes("DisruptionBudget")) return undefined;
+  const object = refTo("Pod", pod.metadata);
+  if (code === 403 && !causes.includes("NamespaceTerminating")) return forbiddenWait(object, message);
+  return {
+    reason,
+    object,
+    message: `the request failed: ${message}`,
+    remedy: "check the API server and its webhooks; lastcall keeps trying",
+  };
+}
+
+export function forbiddenWait(object: Wait["object"], message: string): Wait {
+  return { reason: "Forbidden", object, message, remedy: "grant that permission to lastcall's service account" };
+}
+
+/** Holds an action back while its last failure is recent, and adds that failure to the pod's waits. */
+export function withBackoff(
+  step: PodStep,
+  view: PodView,
+  context: Pick<DrainContext, "now" | "attempts" | "blockers">,
+): PodStep {
+  const { action, pod, waits = [] } = step;
+  if (!action) return step;
+  const attempt = context.attempts.get(pod.metadata.uid);
+  if (attempt?.kind !== action.kind) {
+    const remembered = action.kind === "evict" ? rememberedRefusals(pod, context.blockers) : [];
+    return remembered.length > 0 ? { ...step, waits: [...waits, ...remembered] } : step;
+  }
+  const probe = action.kind === "evict" && action.probe === true;
+  const budgetMoved =
+    action.kind === "evict" &&
+    !probe &&
+    attempt.budgetVersion !== undefined &&
+    attempt.budgetVersion !== action.budgetVersion;
+  const delay = Math.min(
+    (probe ? FIRST_PROBE_RETRY : FIRST_RETRY) * 2 ** (attempt.failures - 1),
+    probe ? SLOWEST_PROBE : SLOWEST_RETRY,
+  );
+  const retryAt = budgetMoved ? 0 : attempt.at + delay;
+
+  const [budget] = view.budgets;
+  const failure = attempt.wait ?? (budget && waits.length === 0 && !budgetMoved ? budgetWait(budget, view) : undefined);
+  const explained = { ...step, waits: failure ? [...(action.kind === "release" ? [] : waits), failure] : step.waits };
+  if (context.now >= retryAt) return explained;
+  return { ...explained, action: undefined, surging: false, wakeAt: nextInstant(context.now, [step.wakeAt, retryAt]) };
+}
+
+/** After a restart, a refusal stays listed until the next try says otherwise. */
+function rememberedRefusals(pod: Pod, blockers: DrainContext["blockers"]): Wait[] {
+  return blockers
+    .filter(({ reason, pods }) => reason === "EvictionDenied" && pods?.includes(podName(pod)))
+    .map(({ reason, object, message, remedy }) => ({ reason: reason as Reason, object, message, remedy }));
+}

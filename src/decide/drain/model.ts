@@ -1,0 +1,148 @@
+// What decisions about pods read, and what they return.
+import type * as k8s from "../../api/k8s.js";
+import type { Blocker, DisruptionReason, NodeRetirement, OwnerRecord } from "../../api/types.js";
+import type { Wait } from "../../api/waits.js";
+import type { Policy } from "../policy/policy.js";
+import type { ReleaseMark, SurgeRetry } from "../surge/release-marks.js";
+
+/** Pods that stand in for one another: those of one Deployment or other controller, or a lone pod. */
+export interface Workload {
+  /** The Deployment, else the pod's controller, else the pod. */
+  owner: { kind: string; namespace: string; name: string; uid: string };
+  deployment?: k8s.Deployment;
+  /** How many pods the owner wants, where its kind is known. */
+  replicas?: number;
+  replicaSets: k8s.ReplicaSet[];
+  /** On every node, released ones included. */
+  pods: k8s.Pod[];
+}
+
+export interface Budget {
+  pdb: k8s.PodDisruptionBudget;
+  pods: k8s.Pod[];
+}
+
+/** A pod, with all that bears on moving it. */
+export interface PodView {
+  pod: k8s.Pod;
+  workload: Workload;
+  budgets: Budget[];
+  /** Undefined for a claim that does not exist. */
+  volumeClaims: (k8s.PersistentVolumeClaim | undefined)[];
+  namespaceLabels: k8s.StringMap;
+  services: k8s.Service[];
+  networkPolicies: k8s.NetworkPolicy[];
+  /** Read only while a ReplicaSet fails to create pods. */
+  quotas: k8s.KubeObject[];
+}
+
+export interface NodePods {
+  pods: k8s.Pod[];
+  /** By pod UID, for each pod that may have to move. */
+  views: ReadonlyMap<string, PodView>;
+  /** Attached volumes that no staying pod uses. Read only once no pod has to move. */
+  attachments: k8s.VolumeAttachment[];
+}
+
+/** The eviction guard's hold on a pod that someone else tried to evict. */
+export interface Claim {
+  podUid: string;
+  expiresAt: number;
+}
+
+/** Where the guard's claims come from. */
+export interface ClaimSource {
+  claimsOn(nodeName: string): Claim[];
+  nodeNames(): string[];
+  isLeaving(podUid: string): boolean;
+  onChange(listener: (nodeName: string) => void): void;
+}
+
+/** The last failed act on a pod. It lives in memory alone: losing it only brings the next try forward. */
+export interface Attempt {
+  kind: PodAction["kind"];
+  at: number;
+  failures: number;
+  /** Undefined when a budget refused: the budget's own status explains that better. */
+  wait?: Wait;
+  /** No clear answer came, so it may have happened. */
+  unanswered?: boolean;
+  /** The budget's version, if it stood in the way. */
+  budgetVersion?: string;
+}
+
+/** The setting in which one node's pods are judged. */
+export interface DrainContext {
+  now: number;
+  node: k8s.Node;
+  policy: Policy;
+  /** Goes into the mark on a released pod. */
+  releasedBy: string;
+  startedAt: number;
+  deadline?: number;
+  /** The deadline is near: held pods that can be surged are. */
+  urgent: boolean;
+  /** A provider will end the machine, so pods on a dead node need not be waited for. */
+  machineWillEnd: boolean;
+  /** Pods are moved by surge alone. */
+  surgeOnly?: boolean;
+  nodes: readonly k8s.Node[];
+  retirements: readonly NodeRetirement[];
+  /** A retirement or the guard has chosen this pod to leave. */
+  isLeaving(pod: k8s.Pod): boolean;
+  /** Someone else's eviction may take this pod at any moment, in no order with ours. */
+  isClaimed(pod: k8s.Pod): boolean;
+  /** The guard moves a pod off a node that nobody removes, so its replacement may run there too. */
+  nodeStays: boolean;
+  owners: readonly OwnerRecord[];
+  attempts: ReadonlyMap<string, Attempt>;
+  /** From the last status, so that a restart forgets no refusal. */
+  blockers: readonly Blocker[];
+}
+
+export interface GiveBack {
+  /** The owner to restore. Undefined: only our marks come off. */
+  replicaSet?: k8s.OwnerReference;
+  hash?: string;
+  /** The ReplicaSet will have too many pods. These are the ones that it should drop. */
+  surplus: k8s.Pod[];
+  retry?: SurgeRetry;
+}
+
+export type PodAction =
+  | { kind: "release"; deployment: k8s.Deployment; keepHash: boolean; mark: ReleaseMark }
+  | { kind: "evict"; budgetVersion?: string; probe?: boolean }
+  | { kind: "delete"; giveBack?: GiveBack }
+  | ({ kind: "giveBack" } & GiveBack)
+  | { kind: "nudge"; replicaSet: k8s.ReplicaSet; token: string };
+
+/** An act is right only while these objects are as they were read. They are read afresh just before it. */
+export interface Evidence {
+  pods?: k8s.Pod[];
+  deployments?: k8s.Deployment[];
+  replicaSets?: k8s.ReplicaSet[];
+  budgets?: k8s.PodDisruptionBudget[];
+  /** The ReplicaSet controls these pods, and no others. */
+  members?: { replicaSet: k8s.ReplicaSet; pods: k8s.Pod[] };
+}
+
+/** How a pod leaves. `complete`: by itself. `gone`: it no longer holds the node. */
+export type Route = "stay" | "surge" | "evict" | "delete" | "complete" | "blocked" | "gone";
+
+/** What happens to one pod now. */
+export interface PodStep {
+  pod: k8s.Pod;
+  route: Route;
+  /** Why it takes this route, in a few words. */
+  note?: string;
+  action?: PodAction;
+  evidence?: Evidence;
+  waits?: Wait[];
+  /** What its leaving must be recorded as. */
+  disruption?: DisruptionReason;
+  /** Its replacement is on the way. */
+  surging?: boolean;
+  /** The action only tidies up, so it goes ahead even in a pause. */
+  tidies?: boolean;
+  wakeAt?: number;
+}

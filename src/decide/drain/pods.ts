@@ -1,0 +1,143 @@
+// Plain facts about one pod.
+import type { KubeObject, Pod } from "../../api/k8s.js";
+import * as marks from "../../api/marks.js";
+import { conditionOf, controllerOf, isReady, keyOf } from "../../api/objects.js";
+import { parseTime, SECOND, tryParseDuration } from "../../api/time.js";
+import type { Blocker } from "../../api/types.js";
+
+const SYSTEM_CRITICAL_PRIORITY = 2_000_000_000;
+
+export function podName(pod: Pod): string {
+  return keyOf(pod.metadata);
+}
+
+export function refTo(kind: string, { name, namespace }: { name: string; namespace?: string }): Blocker["object"] {
+  return { kind, ...(namespace && { namespace }), name };
+}
+
+export function isFinished(pod: Pod): boolean {
+  return pod.status?.phase === "Succeeded" || pod.status?.phase === "Failed";
+}
+
+export function isTerminating(pod: Pod): boolean {
+  return pod.metadata.deletionTimestamp !== undefined;
+}
+
+export function isLive(pod: Pod): boolean {
+  return !isFinished(pod) && !isTerminating(pod);
+}
+
+export function isServing(pod: Pod): boolean {
+  return isLive(pod) && isReady(pod);
+}
+
+/** When a serving pod counts as Available. Its Ready time is rounded down, hence the extra second. */
+export function availableAt(pod: Pod, minReadySeconds = 0): number | undefined {
+  if (!isServing(pod)) return undefined;
+  if (minReadySeconds === 0) return 0;
+  const readyAt = parseTime(conditionOf(pod, "Ready")?.lastTransitionTime);
+  return readyAt === undefined ? undefined : readyAt + (minReadySeconds + 1) * SECOND;
+}
+
+export function gracePeriod(pod: Pod): number {
+  return (pod.spec.terminationGracePeriodSeconds ?? 30) * SECOND;
+}
+
+export function isSystemCritical(pod: Pod): boolean {
+  return (pod.spec.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY;
+}
+
+/** Why the pod stays to the end under any policy, if it does. */
+export function whyItStays(pod: Pod): string | undefined {
+  if (isFinished(pod) && !isBeingStopped(pod))
+    return `it has ${pod.status?.phase === "Failed" ? "failed" : "completed"}`;
+  if (controllerOf(pod)?.kind === "DaemonSet") return "a DaemonSet's pod";
+  if (pod.metadata.annotations?.[marks.MIRROR_POD] !== undefined) return "a mirror pod";
+  return clusterApiDrain(pod) === "skip" ? `${marks.CLUSTER_API_DRAIN}: skip` : undefined;
+}
+
+/** A kubelet reports an evicted pod as Succeeded or Failed before it is gone, and its finalizers and volumes still count. */
+function isBeingStopped(pod: Pod): boolean {
+  const evicted = conditionOf(pod, "DisruptionTarget")?.status === "True";
+  return isTerminating(pod) && (evicted || Boolean(pod.metadata.deletionGracePeriodSeconds));
+}
+
+/** Cluster API defines this as a label; an annotation is plainly meant the same way. */
+export function clusterApiDrain({ metadata }: Pod): string | undefined {
+  return metadata.labels?.[marks.CLUSTER_API_DRAIN] ?? metadata.annotations?.[marks.CLUSTER_API_DRAIN];
+}
+
+export interface OptOut {
+  annotation: string;
+  value: string;
+  until?: number;
+}
+
+/** The opt-out now in force on a pod or a node. A duration runs from a pod's start. */
+export function optOutOf(object: KubeObject & { status?: object }, now: number): OptOut | undefined {
+  const annotations = object.metadata.annotations ?? {};
+  const started = parseTime((object.status as Pod["status"])?.startTime);
+  const optOuts: OptOut[] = [];
+  for (const annotation of [marks.DO_NOT_DISRUPT, marks.KARPENTER_DO_NOT_DISRUPT]) {
+    const value = annotations[annotation];
+    if (value === undefined) continue;
+    const ours = annotation === marks.DO_NOT_DISRUPT;
+    // Karpenter knows no days, and ignores what it cannot read. Our own annotation errs towards protecting.
+    const duration = ours || !value.includes("d") ? tryParseDuration(value) : undefined;
+    if (duration === undefined) {
+      if (ours ? value !== "false" : value === "true") optOuts.push({ annotation, value });
+    } else if (duration > 0 && (started === undefined || now < started + duration)) {
+      optOuts.push({ annotation, value, until: started === undefined ? undefined : started + duration });
+    }
+  }
+  if (annotations[marks.SAFE_TO_EVICT] === "false") optOuts.push({ annotation: marks.SAFE_TO_EVICT, value: "false" });
+  return optOuts.find(({ until }) => until === undefined) ?? optOuts[0];
+}
+
+/** Its successor can land on the cordoned node again: it tolerates the cordon, or names its node. */
+export function ignoresCordon(pod: Pod): boolean {
+  const pinned = pod.metadata.managedFields?.some((entry) => entry.fieldsV1?.["f:spec"]?.["f:nodeName"]);
+  const tolerates = pod.spec.tolerations?.some(({ key, operator, value, effect }) => {
+    const keyMatches = key ? key === marks.UNSCHEDULABLE_TAINT : operator === "Exists";
+    return keyMatches && (operator === "Exists" || !value) && (!effect || effect === "NoSchedule");
+  });
+  return Boolean(pinned) || Boolean(tolerates);
+}
+
+/** What the scheduler says of a pod that it cannot place. */
+export function whyUnschedulable(pod: Pod): string | undefined {
+  const scheduled = conditionOf(pod, "PodScheduled");
+  return !pod.spec.nodeName && scheduled?.status === "False"
+    ? (scheduled.message ?? scheduled.reason ?? "no node fits")
+    : undefined;
+}
+
+/** Such as `pay/api-k8 on node-b is not Ready (CrashLoopBackOff)`. */
+export function describeUnready(pod: Pod): string {
+  const unschedulable = whyUnschedulable(pod);
+  if (unschedulable) return `${podName(pod)} cannot be scheduled: ${unschedulable}`;
+  const subject = pod.spec.nodeName ? `${podName(pod)} on ${pod.spec.nodeName}` : podName(pod);
+  if (isTerminating(pod)) return `${subject} is terminating`;
+  const cause = unreadyCause(pod);
+  return `${subject} is not Ready${cause ? ` (${cause})` : ""}`;
+}
+
+function unreadyCause(pod: Pod): string | undefined {
+  const containers = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
+  for (const { ready, state, lastState } of containers) {
+    // A crashing container cycles through three states. One word for all keeps status from changing with it.
+    const restarted = !ready && !state?.waiting && !state?.terminated && lastState?.terminated !== undefined;
+    if (state?.terminated?.exitCode || restarted) return "CrashLoopBackOff";
+    const { reason, message } = state?.waiting ?? {};
+    if (!reason || reason === "PodInitializing" || reason === "ContainerCreating") continue;
+    if (reason === "ErrImagePull") return "ImagePullBackOff";
+    return reason.endsWith("BackOff") || !message ? reason : `${reason}: ${message}`;
+  }
+  const gate = pod.spec.readinessGates?.find(({ conditionType }) => conditionOf(pod, conditionType)?.status !== "True");
+  return gate && `readiness gate ${gate.conditionType}`;
+}
+
+/** Enough of a UID to tell the few pods of one owner apart. */
+export function shortUid(pod: Pod): string {
+  return pod.metadata.uid.slice(0, 8);
+}

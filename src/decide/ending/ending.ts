@@ -1,0 +1,141 @@
+// The machine's part: a node added before the drain, and the steps between the last pod and termination.
+import type { Node, VolumeAttachment } from "../../api/k8s.js";
+import { EXCLUDE_FROM_LOAD_BALANCERS } from "../../api/marks.js";
+import { conditionOf, isReady } from "../../api/objects.js";
+import { listSome } from "../../api/text.js";
+import { parseTime, SECOND, timestamp } from "../../api/time.js";
+import type { Wait } from "../../api/waits.js";
+import type { Case } from "../retirement/retiring-node.js";
+import { presumedDeadAt } from "../drain/deadline.js";
+import type { DrainContext } from "../drain/model.js";
+import { missingLabels } from "../policy/node-labels.js";
+import { refTo } from "../drain/pods.js";
+import type { NodeSnapshot } from "../retirement/snapshot.js";
+
+export type MachineStep = "replace" | "terminate" | "deleteNode";
+
+export interface Ending {
+  waits: Wait[];
+  drained: boolean;
+  leftLoadBalancersAt?: string;
+  step?: MachineStep;
+  wakeAt?: number;
+}
+
+export function replacementNodeOf({ actor }: Case, nodes: readonly Node[]): Node | undefined {
+  const providerID = actor.status?.machine?.replacementProviderID;
+  return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
+}
+
+/** Undefined once the added node can take pods. */
+export function replacementWait(subject: Case, { fleet, memory }: NodeSnapshot): Wait | undefined {
+  const reason = "ReplacementNodeNotReady";
+  const replacement = replacementNodeOf(subject, fleet.nodes);
+  if (!replacement) {
+    const providerID = subject.actor.status?.machine?.replacementProviderID;
+    const message = providerID
+      ? `waits for its replacement ${providerID} to join the cluster`
+      : "waits for a machine to be added in its place";
+    const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
+    const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
+    return reported ?? { reason, object: refTo("Node", subject.node.metadata), message, remedy };
+  }
+  const object = refTo("Node", replacement.metadata);
+  if (!isReady(replacement) || replacement.spec.unschedulable) {
+    const ready = conditionOf(replacement, "Ready");
+    const state = isReady(replacement) ? "cordoned" : `not Ready${ready?.message ? `: ${ready.message}` : ""}`;
+    return {
+      reason,
+      object,
+      message: `is the replacement, and is ${state}`,
+      remedy: "wait; if it stays so, check its image, kubelet and network plugin",
+    };
+  }
+  const missing = missingLabels(replacement, subject.policy);
+  if (missing.length === 0) return undefined;
+  const message = `is the replacement, and lacks the required labels ${listSome(missing, 10)}`;
+  return {
+    reason: "NodeLabelMissing",
+    object,
+    message,
+    remedy: "label the node, and fix what should have labelled it",
+  };
+}
+
+/** For a node whose pods have all gone. */
+export function endingOf(subject: Case, snapshot: NodeSnapshot, context: DrainContext): Ending {
+  const { node, policy, actor, deadline } = subject;
+  const { now } = snapshot;
+  const overdue = now >= (deadline ?? Infinity);
+  // Nothing detaches a volume from a dead machine until it has ended.
+  const deadAt = context.machineWillEnd ? presumedDeadAt(node) : undefined;
+  const attachments = overdue || now >= (deadAt ?? Infinity) ? [] : (snapshot.pods?.attachments ?? []);
+
+  const labelled = node.metadata.labels?.[EXCLUDE_FROM_LOAD_BALANCERS] !== undefined;
+  const leftLoadBalancersAt = labelled ? (actor.status?.leftLoadBalancersAt ?? timestamp(now)) : undefined;
+  // The recorded time is rounded down.
+  const quietAt =
+    policy.loadBalancerDelay > 0 ? (parseTime(leftLoadBalancersAt) ?? now) + SECOND + policy.loadBalancerDelay : 0;
+  const delayed = now < quietAt && !overdue;
+
+  const waits = [...attachments.map(volumeWait), ...(delayed && labelled ? [delayWait(node, quietAt)] : [])];
+  const ending = { waits, drained: attachments.length === 0, leftLoadBalancersAt };
+  if (waits.length > 0 || !labelled) return { ...ending, wakeAt: delayed ? quietAt : deadAt };
+  return { ...ending, ...termination(subject, snapshot) };
+}
+
+function termination(
+  { node, policy, involuntary }: Case,
+  { machine, memory }: NodeSnapshot,
+): Pick<Ending, "waits" | "step"> {
+  const object = refTo("Node", node.metadata);
+  const reported = memory.machine?.step === "terminate" ? memory.machine.wait : undefined;
+  const awaited = (message: string, remedy: string): Wait[] => [
+    { reason: "WaitingForTermination", object, message, remedy },
+  ];
+  if (machine && (policy.termination === "Auto" || involuntary)) {
+    const waits = awaited(
+      `is drained, and ${machine.provider} is ending its machine`,
+      "wait; if the Node stays, check that provider",
+    );
+    return { waits: reported ? [reported] : waits, step: "terminate" };
+  }
+  if (policy.termination === "External") {
+    return {
+      waits: awaited(
+        "is drained, and waits for someone else to remove it (termination: External)",
+        "end the machine, and delete the Node",
+      ),
+    };
+  }
+  if (policy.termination === "Auto") {
+    const message =
+      "is drained, but no Karpenter NodeClaim, Cluster API Machine or Auto Scaling group (--aws) is known to own it";
+    const remedy = "end the machine and delete the Node, or set the policy's termination to DeleteNode or External";
+    return { waits: [{ reason: "NoProvider", object, message, remedy }] };
+  }
+  if (!node.metadata.deletionTimestamp) return { waits: reported ? [reported] : [], step: "deleteNode" };
+  const finalizers = listSome(node.metadata.finalizers ?? [], 10);
+  return {
+    waits: awaited(`is deleted, and has the finalizers ${finalizers}`, "have the finalizers' controllers finish"),
+  };
+}
+
+function volumeWait({ metadata, spec, status }: VolumeAttachment): Wait {
+  const failure = status?.detachError?.message;
+  return {
+    reason: "VolumeAttached",
+    object: refTo("VolumeAttachment", metadata),
+    message: `the volume ${spec.source.persistentVolumeName ?? "of a pod that has left"} is still attached${failure ? `: ${failure}` : ""}`,
+    remedy: `wait for ${spec.attacher} to detach it; if it does not, check that driver's pods`,
+  };
+}
+
+function delayWait(node: Node, until: number): Wait {
+  return {
+    reason: "LoadBalancerDelay",
+    object: refTo("Node", node.metadata),
+    message: `is excluded from load balancers, which have until ${timestamp(until)} to stop sending it traffic`,
+    remedy: "wait, or lower the policy's loadBalancerDelay",
+  };
+}

@@ -1,0 +1,97 @@
+// What a retirement would do to each pod, from the same decisions that the controller takes.
+import type { Node, Pod } from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
+import type { NodeRetirement } from "../../api/types.js";
+import { needsPerson, type Wait } from "../../api/waits.js";
+import { admit, type FleetView } from "./admission.js";
+import { waitsOf } from "./advance.js";
+import { caseOf } from "./retiring-node.js";
+import { drainSteps, ownerRecords } from "../drain/drain.js";
+import type { NodePods, PodStep, Route } from "../drain/model.js";
+import { isServing } from "../drain/pods.js";
+import { drainContext, type NodeSnapshot } from "./snapshot.js";
+import { whyNotSurgeable } from "../surge/surgeable.js";
+
+export interface PodPreview {
+  pod: Pod;
+  /** `complete`: it is waited for. `blocked`: someone must act, or a budget allows nothing. */
+  route: Route;
+  note?: string;
+  /** Its workload has no Ready pod for a while. */
+  downtime: boolean;
+  /** When a deadline deletes it, if it is still held then. */
+  forcedAt?: number;
+  waits: Wait[];
+}
+
+export interface NodePreview {
+  policyName: string | undefined;
+  /** Why it would not start now. Those for which `needsPerson` holds do not pass by themselves. */
+  turn: Wait[];
+  pods: PodPreview[];
+  /** All that stops it, of both kinds. Empty: the way is clear. */
+  blockers: Wait[];
+  machine: Machine | undefined;
+}
+
+/**
+ * `fleet.retirements` holds the real ones and those that are only planned; the planned need a name, a creation time
+ * and a spec. `together` names the nodes that are drained at the same time. Undefined if no retirement means this node.
+ */
+export function previewNode(
+  node: Node,
+  pods: NodePods,
+  fleet: FleetView,
+  together: string[] = [],
+): NodePreview | undefined {
+  const nodeName = node.metadata.name;
+  const retirements = fleet.retirements.filter(({ spec }: NodeRetirement) => spec.nodeName === nodeName);
+  const subject = caseOf(node, retirements, fleet.policies);
+  if (!subject) return undefined;
+  const turn = admit(fleet).turns.get(nodeName) ?? [];
+  const machine = fleet.machineOf(node);
+  const memory = { attempts: new Map(), happened: [] };
+  const snapshot: NodeSnapshot = {
+    now: fleet.now,
+    nodeName,
+    node,
+    retirements,
+    fleet,
+    turn,
+    machine,
+    pods,
+    claims: [],
+    isClaimed: () => false,
+    memory,
+    observe: false,
+  };
+  const cordoned = new Set([nodeName, ...together]);
+  const nodes = fleet.nodes.map((each) =>
+    cordoned.has(each.metadata.name) ? { ...each, spec: { ...each.spec, unschedulable: true } } : each,
+  );
+  const base = { ...drainContext(snapshot, node, subject, together), nodes };
+  const steps = drainSteps(pods, { ...base, owners: ownerRecords(pods, base) }, true);
+  // Near a deadline, a held pod is surged if it can be, and is deleted if not.
+  const isDoomed = ({ pod, route, waits }: PodStep): boolean => {
+    const view = pods.views.get(pod.metadata.uid);
+    const isForced = route === "blocked" && waits?.[0]?.forcedAt !== undefined && view !== undefined;
+    return route === "delete" || (isForced && (base.policy.surge === "Never" || whyNotSurgeable(view) !== undefined));
+  };
+  const deleted = new Set(steps.filter(isDoomed).map(({ pod }) => pod.metadata.uid));
+  const losesAll = ({ metadata }: Pod): boolean => {
+    const serving = pods.views.get(metadata.uid)?.workload.pods.filter(isServing) ?? [];
+    return serving.length > 0 && serving.every((pod) => deleted.has(pod.metadata.uid));
+  };
+  return {
+    policyName: subject.policyName,
+    turn,
+    machine,
+    pods: steps.map(({ pod, route, note, disruption, waits = [], action }) => {
+      const own = action?.kind === "release" ? [] : waits;
+      const forcedAt = route === "blocked" || route === "complete" ? own[0]?.forcedAt : undefined;
+      const downtime = deleted.has(pod.metadata.uid) ? losesAll(pod) : disruption === "Downtime" && route !== "blocked";
+      return { pod, route, note, downtime, forcedAt, waits: own };
+    }),
+    blockers: [...turn.filter(needsPerson), ...waitsOf(steps.filter(({ route }) => route === "blocked"))],
+  };
+}

@@ -1,0 +1,90 @@
+import { createHash } from "node:crypto";
+import type { Node } from "../../api/k8s.js";
+import { LIMITS } from "../../api/limits.js";
+import { DECLINED, MADE_BY_POLICY, UNDO_FINALIZER, WITHDRAWN } from "../../api/marks.js";
+import { createdAt } from "../../api/objects.js";
+import { plainText } from "../../api/text.js";
+import { SECOND, timestamp } from "../../api/time.js";
+import type { NodeRetirement, RetirementSpec, TriggerType } from "../../api/types.js";
+
+/** One reason for one node to go. */
+export interface Occurrence {
+  node: Node;
+  policyName: string;
+  trigger: { type: TriggerType; id: string };
+  reason: string;
+  notBefore?: number;
+  deadline?: number;
+}
+
+type Trigger = NonNullable<RetirementSpec["trigger"]>;
+
+/** The fields that match this node and no later one of its name. */
+export function identityOf(node: Node): Pick<RetirementSpec, "nodeName" | "providerID" | "createdBefore"> {
+  return {
+    nodeName: node.metadata.name,
+    ...(node.spec.providerID && { providerID: node.spec.providerID }),
+    createdBefore: timestamp(createdAt(node) + SECOND),
+  };
+}
+
+/** The node's name, short enough to take a suffix. */
+export function nameStem(node: Node): string {
+  return node.metadata.name.slice(0, 200).replace(/[.-]+$/, "");
+}
+
+/** The name follows from the node and the occurrence, so creating it twice makes one retirement. */
+export function retirementFor({ node, policyName, trigger, reason, notBefore, deadline }: Occurrence): {
+  metadata: { name: string; labels: Record<string, string>; finalizers: string[] };
+  spec: RetirementSpec;
+} {
+  const digest = createHash("sha256")
+    .update(`${node.metadata.uid}/${occurrenceKey(trigger)}`)
+    .digest("hex");
+  return {
+    metadata: {
+      name: `${nameStem(node)}-${digest.slice(0, 8)}`,
+      labels: { [MADE_BY_POLICY]: "true" },
+      finalizers: [UNDO_FINALIZER],
+    },
+    spec: {
+      ...identityOf(node),
+      policyName,
+      reason: plainText(reason, LIMITS.message),
+      trigger,
+      ...(notBefore !== undefined && { notBefore: timestamp(notBefore) }),
+      ...(deadline !== undefined && { deadline: timestamp(deadline) }),
+    },
+  };
+}
+
+export function isMadeByPolicy({ metadata, spec }: NodeRetirement): boolean {
+  return spec.trigger !== undefined && metadata.labels?.[MADE_BY_POLICY] === "true";
+}
+
+export function isWithdrawn(retirement: NodeRetirement): boolean {
+  return isMadeByPolicy(retirement) && retirement.metadata.annotations?.[WITHDRAWN] !== undefined;
+}
+
+/** The machine goes whatever lastcall does. */
+export function isInvoluntary({ spec }: NodeRetirement): boolean {
+  return spec.trigger?.type === "AWSSpotInterruption" || spec.trigger?.type === "AWSLifecycleHook";
+}
+
+export function isDeclined(node: Node, trigger: Trigger): boolean {
+  return declinedOn(node).includes(occurrenceKey(trigger));
+}
+
+/** The node's `declined` annotation with these occurrences added. The oldest fall off, to bound its size. */
+export function withDeclined(node: Node, triggers: Trigger[]): string {
+  return [...new Set([...declinedOn(node), ...triggers.map(occurrenceKey)])].slice(-50).join(",");
+}
+
+/** Each as `type/id`. */
+export function declinedOn(node: Node): string[] {
+  return (node.metadata.annotations?.[DECLINED] ?? "").split(",").filter(Boolean);
+}
+
+function occurrenceKey({ type, id }: Trigger): string {
+  return `${type}/${id}`.replaceAll(",", ";");
+}
