@@ -15,4 +15,4 @@ export interface ClusterApiMachine extends KubeObject {
   };
 }
 
-export type ClaimLookup = (node: Node) => NodeClaim | undefined;
+export type NodeClaimLookup = (node: Node) => NodeClaim | undefined;

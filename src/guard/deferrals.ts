@@ -3,14 +3,14 @@ import type { Logger } from "pino";
 import { messageOf } from "../api/text.js";
 import { MINUTE, SECOND } from "../api/time.js";
 import {
-  type GuardClaim,
+  type EvictionDeferral,
   isEmpty,
   type Ledger,
   leavingPods,
   nextLedgerChange,
   swept,
 } from "../decide/guard/deferrals.js";
-import type { ClaimSource } from "../decide/drain/model.js";
+import type { DeferralSource } from "../decide/drain/model.js";
 import type { KubeClient } from "../kube/client.js";
 import { PODS } from "../kube/resources.js";
 import type { Ledgers } from "./ledgers.js";
@@ -19,8 +19,8 @@ const RETRY_MS = 5 * SECOND;
 const LONGEST_SLEEP_MS = 10 * MINUTE;
 
 /** What the controller needs to know of the ledgers. It also ends their claims on time, and removes what is spent. */
-export class Claims implements ClaimSource {
-  private readonly surges = new Map<string, GuardClaim[]>();
+export class Claims implements DeferralSource {
+  private readonly surges = new Map<string, EvictionDeferral[]>();
   private readonly leaving = new Map<string, Ledger>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
   private readonly listeners = new Set<(nodeName: string) => void>();
@@ -45,7 +45,7 @@ export class Claims implements ClaimSource {
     });
   }
 
-  claimsOn(nodeName: string): GuardClaim[] {
+  deferralsOn(nodeName: string): EvictionDeferral[] {
     return this.liveSurges().filter((claim) => claim.nodeName === nodeName);
   }
 
@@ -62,7 +62,7 @@ export class Claims implements ClaimSource {
     this.listeners.add(listener);
   }
 
-  private liveSurges(): GuardClaim[] {
+  private liveSurges(): EvictionDeferral[] {
     const now = Date.now();
     return [...this.surges.values()].flat().filter(({ expiresAt }) => now < expiresAt);
   }
@@ -75,7 +75,7 @@ export class Claims implements ClaimSource {
     if (!isDeepStrictEqual(before, after)) this.announce([...before, ...after]);
   }
 
-  private announce(claims: GuardClaim[]): void {
+  private announce(claims: EvictionDeferral[]): void {
     for (const nodeName of new Set(claims.map((claim) => claim.nodeName))) {
       for (const listener of this.listeners) listener(nodeName);
     }
@@ -108,7 +108,7 @@ export class Claims implements ClaimSource {
     }
   }
 
-  private async ifGone({ namespace, podName, podUid }: GuardClaim): Promise<string[]> {
+  private async ifGone({ namespace, podName, podUid }: EvictionDeferral): Promise<string[]> {
     const pod = await this.client.get(PODS, { namespace, name: podName }, { signal: this.signal });
     return pod?.metadata.uid === podUid && !pod.metadata.deletionTimestamp ? [] : [podUid];
   }

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { RETIREMENT } from "../api/marks.js";
 import { isBeingRemoved } from "../api/objects.js";
 import { messageOf } from "../api/text.js";
-import type { ClaimSource } from "../decide/drain/model.js";
+import type { DeferralSource } from "../decide/drain/model.js";
 import type { KubeClient } from "../kube/client.js";
 import type { Fleet } from "../snapshot/fleet.js";
 import { Claims } from "./deferrals.js";
@@ -24,7 +24,7 @@ export interface GuardOptions extends Registration, Pick<EvictionSources, "onNot
 }
 
 export interface Guard {
-  claims: ClaimSource;
+  deferrals: DeferralSource;
   /** It has a certificate that the API server was told to trust. */
   isServing(): boolean;
   /** Stops serving, once the answers under way are sent. */
@@ -50,11 +50,11 @@ export async function startGuard(options: GuardOptions): Promise<Guard> {
   );
   await server.listen(options.listen);
   void new Registrar(client, options, server, log).run(signal);
-  return { claims, isServing: () => server.hasCertificate, close: () => server.close() };
+  return { deferrals: claims, isServing: () => server.hasCertificate, close: () => server.close() };
 }
 
 /** By a retirement, or by someone else whose eviction the guard has claimed. */
-function nodesBeingDrained(fleet: Fleet, claims: ClaimSource): string[] {
+function nodesBeingDrained(fleet: Fleet, claims: DeferralSource): string[] {
   const claimed = new Set(claims.nodeNames());
   return fleet.nodes
     .list()

@@ -1,6 +1,6 @@
 import type { Node, Pod } from "../api/k8s.js";
 import { SECOND } from "../api/time.js";
-import { claimOn, type Ledger } from "../decide/guard/deferrals.js";
+import { deferralOn, type Ledger } from "../decide/guard/deferrals.js";
 
 const FRESH_MS = 2 * SECOND;
 
@@ -19,7 +19,7 @@ export class RecentRefusals {
       if (now < until) break;
       this.refusals.delete(key);
     }
-    const until = Math.min(now + FRESH_MS, claimOn(ledger, pod.metadata.uid, now)?.expiresAt ?? now);
+    const until = Math.min(now + FRESH_MS, deferralOn(ledger, pod.metadata.uid, now)?.expiresAt ?? now);
     this.refusals.set(keyFor(pod, node), { message, until });
   }
 }

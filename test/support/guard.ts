@@ -108,7 +108,7 @@ export async function evict(
   }
 }
 
-/** Turns the guard on for the case's nodes, and waits until it knows so of the pod, which it would refuse. */
+/** AdmissionQueue the guard on for the case's nodes, and waits until it knows so of the pod, which it would refuse. */
 export async function guard(cluster: Cluster, pod: Pod, spec: PolicySpec = {}) {
   await cluster.policy({ evictionGuard: {}, ...spec });
   const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: pod.metadata.name } };

@@ -20,7 +20,7 @@ function worldWith(app, policy = {}, retirement = {}) {
 
 /** What is done to the pod; else what it waits for; else its route. */
 const fateOf = ({ action, waits, route }) => (action && !action.probe ? action.kind : (waits?.[0]?.reason ?? route));
-const statusOf = (decision) => decision.statuses.get(decision.subject.actor);
+const statusOf = (decision) => decision.statuses.get(decision.retiring.primary);
 
 describe("the first move on each pod", () => {
   test.each([

@@ -194,11 +194,11 @@ test("nothing is forced without a deadline or a rule, and no node ends under a p
 test("every unfinished retirement acts or names a blocker, in a status that keeps the invariants", async () => {
   await holdsForAll(() => ({
     status: (retirement, previous) => expect(retirementBreaches(retirement, previous)).toEqual([]),
-    decision({ subject, statuses, patches, steps, machine }) {
-      if (!subject) return;
-      const status = statuses.get(subject.actor);
+    decision({ retiring, statuses, patches, steps, machine }) {
+      if (!retiring) return;
+      const status = statuses.get(retiring.primary);
       const acts = patches.length > 0 || machine !== undefined || steps.some(({ action }) => action);
-      const storesIntent = status.urgentAt !== subject.actor.status.urgentAt;
+      const storesIntent = status.urgentAt !== retiring.primary.status.urgentAt;
       expect(acts || storesIntent || status.blockers.length > 0).toBe(true);
     },
   }));

@@ -42,8 +42,8 @@ class Story {
   async reconcile(nodeName = "old") {
     const { world, ledger } = this;
     const claims = ledger.claims.filter((claim) => claim.purpose === "Surge" && claim.nodeName === nodeName);
-    const isClaimed = (uid) => leavingPods(ledger, world.now).has(uid);
-    apply(world, nodeName, await decide(world, nodeName, { claims, isClaimed }));
+    const isDeferred = (uid) => leavingPods(ledger, world.now).has(uid);
+    apply(world, nodeName, await decide(world, nodeName, { claims, isDeferred }));
   }
 }
 

@@ -121,8 +121,8 @@ describe("karpenterDrift", () => {
     ["already being deleted", "True", DAY, { deletionTimestamp: ago(0) }, []],
   ] as const)("judges a NodeClaim that is %s", ([, status, age, extra, names]) => {
     const conditions = [{ type: "Drifted", status, reason: "AMIDrift", lastTransitionTime: ago(MINUTE) }];
-    const claimOf = () => ({ metadata: { ...metadata("claim"), ...extra }, status: { conditions } });
-    expect(evaluate({ karpenterDrift: {} }, [node("a", { age })], { claimOf }).names).toEqual(names);
+    const nodeClaimOf = () => ({ metadata: { ...metadata("claim"), ...extra }, status: { conditions } });
+    expect(evaluate({ karpenterDrift: {} }, [node("a", { age })], { nodeClaimOf }).names).toEqual(names);
   });
 });
 

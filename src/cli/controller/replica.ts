@@ -119,7 +119,7 @@ class Replica {
       fleet,
       log,
       signal,
-      claims: this.guard?.claims,
+      deferrals: this.guard?.deferrals,
       observe: flags.observe === true,
       aws: flags.aws
         ? { pollInterval, queueUrl, beforeWrite, onMessage: (end) => metrics.countMessage(end) }

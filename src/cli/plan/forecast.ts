@@ -7,9 +7,9 @@ import { needsPerson, type Wait } from "../../api/waits.js";
 import { admit, type FleetView } from "../../decide/retirement/admission.js";
 import { waitsOf } from "../../decide/retirement/advance.js";
 import {
-  type Case,
-  caseOf,
-  holdsSlot,
+  type RetiringNode,
+  retiringNodeOf,
+  isActive,
   isFinal,
   isTarget,
   nodeNotFound,
@@ -61,31 +61,31 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
   const nodeNamed = new Map(known.nodes.map((node) => [node.metadata.name, node]));
   const byNode = groupBy(known.retirements, ({ spec }) => spec.nodeName);
   const result: Forecast = { nodes: [], idle: [] };
-  const cases = new Map<string, { subject: Case; pods: NodePods }>();
+  const cases = new Map<string, { retiring: RetiringNode; pods: NodePods }>();
   for (const retirement of concerned) {
     const { nodeName } = retirement.spec;
     const node = nodeNamed.get(nodeName);
     const isLive = !isFinal(retirement) && isTarget(retirement, node);
-    const subject = isLive ? caseOf(node, byNode.get(nodeName) ?? [], known.policies) : undefined;
-    if (!subject) addNodeless(result, retirement, node, known.nodes);
+    const retiring = isLive ? retiringNodeOf(node, byNode.get(nodeName) ?? [], known.policies) : undefined;
+    if (!retiring) addNodeless(result, retirement, node, known.nodes);
     else if (!cases.has(nodeName)) {
-      cases.set(nodeName, { subject, pods: await readNodePods(reader, nodeName, { policy: subject.policy }) });
+      cases.set(nodeName, { retiring, pods: await readNodePods(reader, nodeName, { policy: retiring.policy }) });
     }
   }
 
   // The controller notes in status when a deadline starts to override windows and limits, and admission reads that.
   const retirements = known.retirements.map((retirement) => {
     const found = cases.get(retirement.spec.nodeName);
-    const urgentAt = found?.subject.actor === retirement ? urgencyOf(found.subject, found.pods.pods) : undefined;
+    const urgentAt = found?.retiring.primary === retirement ? urgencyOf(found.retiring, found.pods.pods) : undefined;
     if (urgentAt === undefined) return retirement;
     return { ...retirement, status: { ...retirement.status, urgentAt: timestamp(Math.max(0, urgentAt)) } };
   });
   const fleet = { ...known, retirements };
-  const subjects = [...cases.values()].map(({ subject }) => subject);
-  const companionsOf = companions(subjects, fleet);
-  for (const { subject, pods } of cases.values()) {
-    const preview = previewNode(subject.node, pods, fleet, companionsOf(subject));
-    if (preview) result.nodes.push(nodeForecast(subject, preview));
+  const retiringNodes = [...cases.values()].map(({ retiring }) => retiring);
+  const companionsOf = companions(retiringNodes, fleet);
+  for (const { retiring, pods } of cases.values()) {
+    const preview = previewNode(retiring.node, pods, fleet, companionsOf(retiring));
+    if (preview) result.nodes.push(nodeForecast(retiring, preview));
   }
   result.nodes.sort(
     (a, b) => Number(b.blockers.length > 0) - Number(a.blockers.length > 0) || compareText(a.node, b.node),
@@ -97,15 +97,15 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
  * Which nodes drain at the same time as one of them, and so cannot keep its workloads serving. For a node that has to
  * wait that is not known yet, so it is every node that the policy's limit does not rule out.
  */
-function companions(subjects: Case[], fleet: FleetView): (subject: Case) => string[] {
+function companions(retiringNodes: RetiringNode[], fleet: FleetView): (retiring: RetiringNode) => string[] {
   const { turns } = admit(fleet);
-  const nameOf = ({ node }: Case): string => node.metadata.name;
-  const first = subjects.filter((subject) => !turns.get(nameOf(subject))?.length);
+  const nameOf = ({ node }: RetiringNode): string => node.metadata.name;
+  const first = retiringNodes.filter((retiring) => !turns.get(nameOf(retiring))?.length);
   const pools = groupBy(fleet.nodes, (node) => governingPolicy(node, fleet.policies)?.name ?? "");
-  return (subject) => {
-    if (first.includes(subject)) return first.map(nameOf);
-    const goesAlone = scaled(subject.policy.maxConcurrent, pools.get(subject.policyName ?? "")?.length ?? 1) <= 1;
-    return subjects.filter(({ policyName }) => !goesAlone || policyName !== subject.policyName).map(nameOf);
+  return (retiring) => {
+    if (first.includes(retiring)) return first.map(nameOf);
+    const goesAlone = scaled(retiring.policy.maxConcurrent, pools.get(retiring.policyName ?? "")?.length ?? 1) <= 1;
+    return retiringNodes.filter(({ policyName }) => !goesAlone || policyName !== retiring.policyName).map(nameOf);
   };
 }
 
@@ -138,19 +138,19 @@ function addNodeless(
   }
 }
 
-function nodeForecast(subject: Case, { turn, pods, blockers, machine }: NodePreview): NodeForecast {
-  const { node, actor, policyName } = subject;
+function nodeForecast(retiring: RetiringNode, { turn, pods, blockers, machine }: NodePreview): NodeForecast {
+  const { node, primary, policyName } = retiring;
   const passing = [
     ...turn.filter((wait) => !needsPerson(wait)),
     ...waitsOf(pods.filter(({ route }) => route !== "blocked")),
   ];
   let start: NodeForecast["start"] = turn.length > 0 ? "later" : "now";
-  if (holdsSlot(actor)) start = "started";
+  if (isActive(primary)) start = "started";
   else if (turn.some(needsPerson)) start = "blocked";
   return {
     node: node.metadata.name,
-    retirement: actor.metadata.name,
-    reason: actor.spec.reason,
+    retirement: primary.metadata.name,
+    reason: primary.spec.reason,
     policy: policyName,
     start,
     pods: pods.map(({ pod, route, note, downtime, forcedAt, waits: [wait] }) => ({
@@ -162,7 +162,7 @@ function nodeForecast(subject: Case, { turn, pods, blockers, machine }: NodePrev
     })),
     blockers: merged(blockers, true),
     waits: merged(passing, false),
-    ending: endingOf(subject, machine),
+    ending: endingOf(retiring, machine),
   };
 }
 
@@ -185,7 +185,7 @@ function merged(waits: Wait[], stalled: boolean): ShownBlocker[] {
   });
 }
 
-function endingOf({ node, policy }: Case, machine: Machine | undefined): string {
+function endingOf({ node, policy }: RetiringNode, machine: Machine | undefined): string {
   if (policy.termination === "DeleteNode") return "the Node is deleted, and its machine is left alone";
   if (policy.termination === "External") return "the node waits for someone else to remove it";
   if (machine) return `${machine.provider} ends the machine`;

@@ -1,6 +1,6 @@
 // The cluster as it would be once the files, or the command line's retirements, were applied.
 import type { KubeObject, Node } from "../../api/k8s.js";
-import type { ClaimLookup } from "../../api/owners.js";
+import type { NodeClaimLookup } from "../../api/owners.js";
 import { count } from "../../api/text.js";
 import { parseTime, timestamp } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
@@ -16,7 +16,7 @@ export interface Live {
   nodes: Node[];
   retirements: NodeRetirement[];
   policies: DrainPolicy[];
-  claimOf: ClaimLookup;
+  nodeClaimOf: NodeClaimLookup;
 }
 
 export interface Proposal {
@@ -74,9 +74,9 @@ export function propose(live: Live, applied: Applied[]): Proposal {
 function triggeredBy(
   policy: Policy,
   nodes: Node[],
-  { now, claimOf }: Live,
+  { now, nodeClaimOf }: Live,
 ): { occurrences: Occurrence[]; note: string } {
-  const { occurrences, tooManyUnhealthy, wakeAt } = evaluateTriggers({ policy, nodes, claimOf, now });
+  const { occurrences, tooManyUnhealthy, wakeAt } = evaluateTriggers({ policy, nodes, nodeClaimOf, now });
   // A roll that is set for tomorrow is what the pull request is about, though nothing is due yet.
   const rollAt = parseTime(policy.spec.retire?.createdBefore) ?? 0;
   const rolled = rollAt > now ? evaluateTriggers({ policy, nodes, now: rollAt }).occurrences : [];

@@ -1,7 +1,7 @@
 import type { KubeObject, Node } from "../../api/k8s.js";
 import { isReady } from "../../api/objects.js";
 import { count } from "../../api/text.js";
-import { caseOf } from "../../decide/retirement/retiring-node.js";
+import { retiringNodeOf } from "../../decide/retirement/retiring-node.js";
 import type { Route } from "../../decide/drain/model.js";
 import { type Finding, review } from "../../git/findings.js";
 import { readManifests } from "../../git/manifests.js";
@@ -68,7 +68,13 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
     const unread = providers
       .filter((provider) => !readable.includes(provider))
       .map(({ owners: { kind } }) => `The plan cannot list ${kind.plural}.${kind.group}, and leaves them out.`);
-    const live: Live = { now: Date.now(), nodes, retirements, policies, claimOf: (node) => karpenter.ownerOf(node) };
+    const live: Live = {
+      now: Date.now(),
+      nodes,
+      retirements,
+      policies,
+      nodeClaimOf: (node) => karpenter.ownerOf(node),
+    };
     const named = await retirementsFor(await chooseNodes(client, request.names, request.selector), request, live);
     const { concerned, notes, ...proposed } = propose(live, [...accepted.map(({ object }) => object), ...named]);
     const fleet = {
@@ -101,7 +107,9 @@ async function retirementsFor(
   const flags = { policy, notBefore, deadline };
   const hasFlags = Object.values(flags).some((value) => value !== undefined);
   if (hasFlags) await refuseInvalid(nodes.map((node) => retirementOf(node, flags)));
-  return nodes.map((node) => (!hasFlags && caseOf(node, live.retirements, [])?.actor) || retirementOf(node, flags));
+  return nodes.map(
+    (node) => (!hasFlags && retiringNodeOf(node, live.retirements, [])?.primary) || retirementOf(node, flags),
+  );
 }
 
 /** The one verdict of the scheduler's that is certain beforehand. */

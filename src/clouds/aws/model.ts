@@ -37,7 +37,7 @@ export interface Hook {
 }
 
 /** A group's own account of why it ends an instance. */
-export interface Ending {
+export interface TerminationActivity {
   cause: string;
   startedAt: number;
 }

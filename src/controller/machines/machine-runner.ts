@@ -6,7 +6,7 @@ import { timestamp } from "../../api/time.js";
 import type { MachineRecord, NodeRetirement, RetirementStatus } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
-import { type Case, isOpen } from "../../decide/retirement/retiring-node.js";
+import { type RetiringNode, isOpen } from "../../decide/retirement/retiring-node.js";
 import type { MachineStep } from "../../decide/ending/ending.js";
 import type { NodeDecision } from "../../decide/retirement/node.js";
 import { refTo } from "../../decide/drain/pods.js";
@@ -40,13 +40,13 @@ export class MachineRunner {
   }
 
   /** Returns when to come back, if the step has to wait for its backoff. */
-  start(step: MachineStep, subject: Case, memory: NodeMemory): number | undefined {
+  start(step: MachineStep, retiring: RetiringNode, memory: NodeMemory): number | undefined {
     const { provider: state } = memory;
     state.missed = state.busy;
     if (state.busy) return undefined;
     if (Date.now() < state.retryAt) return state.retryAt;
     state.busy = true;
-    const run = this.run(step, subject, memory).finally(() => this.running.delete(run));
+    const run = this.run(step, retiring, memory).finally(() => this.running.delete(run));
     this.running.add(run);
     return undefined;
   }
@@ -55,12 +55,12 @@ export class MachineRunner {
     await Promise.all(this.running);
   }
 
-  private async run(step: MachineStep, subject: Case, memory: NodeMemory): Promise<void> {
+  private async run(step: MachineStep, retiring: RetiringNode, memory: NodeMemory): Promise<void> {
     const { provider: state, machine: before } = memory;
-    const { node } = subject;
+    const { node } = retiring;
     const reportedAs = step === "replace" ? step : "terminate";
     try {
-      memory.machine = { step: reportedAs, wait: await this.carryOut(step, subject) };
+      memory.machine = { step: reportedAs, wait: await this.carryOut(step, retiring) };
       state.failures = 0;
     } catch (error) {
       state.retryAt = Date.now() + backoffMs(++state.failures, 100, 30_000);
@@ -78,21 +78,21 @@ export class MachineRunner {
       this.hooks.wake(node.metadata.name);
   }
 
-  private async carryOut(step: MachineStep, subject: Case): Promise<Wait | undefined> {
-    const { node, actor, policy, involuntary } = subject;
-    let record = actor.status?.machine;
+  private async carryOut(step: MachineStep, retiring: RetiringNode): Promise<Wait | undefined> {
+    const { node, primary, policy, involuntary } = retiring;
+    let record = primary.status?.machine;
     const task: MachineTask = {
-      retirement: actor,
+      retirement: primary,
       node,
       record,
       replacement: policy.replacement,
       involuntary,
       save: async (machine) => {
-        await this.write(record, machine, async () => ({ retirement: await this.current(actor), status: undefined }));
+        await this.write(record, machine, async () => ({ retirement: await this.current(primary), status: undefined }));
         record = machine;
       },
       commit: async (machine) => {
-        await this.write(record, machine, () => this.confirm(step, subject));
+        await this.write(record, machine, () => this.confirm(step, retiring));
         record = machine;
       },
     };
@@ -134,18 +134,18 @@ export class MachineRunner {
 
   private async confirm(
     step: MachineStep,
-    before: Case,
+    before: RetiringNode,
   ): Promise<{ retirement: NodeRetirement; status: RetirementStatus }> {
-    const { subject, machine, statuses } = await this.hooks.decideAfresh(before.node.metadata.name);
-    const status = subject && statuses.get(subject.actor);
+    const { retiring, machine, statuses } = await this.hooks.decideAfresh(before.node.metadata.name);
+    const status = retiring && statuses.get(retiring.primary);
     const same =
-      subject?.actor.metadata.uid === before.actor.metadata.uid &&
-      subject.involuntary === before.involuntary &&
-      subject.policy.replacement === before.policy.replacement;
+      retiring?.primary.metadata.uid === before.primary.metadata.uid &&
+      retiring.involuntary === before.involuntary &&
+      retiring.policy.replacement === before.policy.replacement;
     if (!same || !status || machine !== step || step === "replace")
       throw new Overtaken("a fresh read does not show the node ready to end");
     return {
-      retirement: subject.actor,
+      retirement: retiring.primary,
       status: { ...status, terminationRequestedAt: status.terminationRequestedAt ?? timestamp(Date.now()) },
     };
   }

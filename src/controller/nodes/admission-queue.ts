@@ -3,12 +3,12 @@ import type { Node } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import type { Wait } from "../../api/waits.js";
 import { type Admission, admit, isQueued } from "../../decide/retirement/admission.js";
-import { holdsSlot, isOpen } from "../../decide/retirement/retiring-node.js";
+import { isActive, isOpen } from "../../decide/retirement/retiring-node.js";
 import { isTainted } from "../../decide/retirement/node-marks.js";
 import type { Fleet } from "../../snapshot/fleet.js";
 
 /** Admission as the controller uses it: worked out once for each state of the fleet, and acted on one node at a time. */
-export class Turns {
+export class AdmissionQueue {
   private memo?: { inputs: unknown[]; admission: Admission };
   private announced: Admission["turns"] = new Map();
   private last: Promise<unknown> = Promise.resolve();
@@ -52,7 +52,7 @@ export class Turns {
       if (node && (turn.length === 0 || (isQueued(turn) && !isTainted(node)))) return true;
     }
     return retirements.list().some((retirement) => {
-      const node = holdsSlot(retirement) && isOpen(retirement) ? nodes.get(retirement.spec.nodeName) : undefined;
+      const node = isActive(retirement) && isOpen(retirement) ? nodes.get(retirement.spec.nodeName) : undefined;
       return node !== undefined && !node.spec.unschedulable;
     });
   }

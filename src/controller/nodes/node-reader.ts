@@ -2,8 +2,8 @@ import pLimit from "p-limit";
 import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import { SURGE_RETRY } from "../../api/marks.js";
-import { caseOf, holdsSlot, isFinal } from "../../decide/retirement/retiring-node.js";
-import type { ClaimSource, NodePods } from "../../decide/drain/model.js";
+import { retiringNodeOf, isActive, isFinal } from "../../decide/retirement/retiring-node.js";
+import type { DeferralSource, NodePods } from "../../decide/drain/model.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
 import { isMarked } from "../../decide/surge/release-marks.js";
 import type { Memory, NodeSnapshot } from "../../decide/retirement/snapshot.js";
@@ -13,14 +13,14 @@ import type { LiveReader } from "../../snapshot/live-reader.js";
 import { readNodePods, type ReadOptions } from "../../snapshot/pods.js";
 import { DirectReader } from "../../snapshot/reader.js";
 import type { ControllerContext } from "../runtime/context.js";
-import type { Turns } from "./admission-queue.js";
+import type { AdmissionQueue } from "./admission-queue.js";
 
 export interface Sources {
   live: LiveReader;
-  turns: Turns;
+  turns: AdmissionQueue;
   /** Every pod that carries our release label, so that none is forgotten. */
   released: WatchCache<Pod>;
-  claims: ClaimSource | undefined;
+  deferrals: DeferralSource | undefined;
   machineOf(node: Node): Machine | undefined;
 }
 
@@ -50,10 +50,10 @@ export class NodeReader {
 
   snapshot(nodeName: string, pods: NodePods | undefined, memory: Memory): NodeSnapshot {
     const { fleet, observe } = this.context;
-    const { turns, claims } = this.sources;
+    const { turns, deferrals } = this.sources;
     const node = fleet.nodes.get(nodeName);
     const retirements = fleet.retirementsOf(nodeName);
-    const waitsItsTurn = retirements.some((retirement) => !isFinal(retirement) && !holdsSlot(retirement));
+    const waitsItsTurn = retirements.some((retirement) => !isFinal(retirement) && !isActive(retirement));
     return {
       now: Date.now(),
       nodeName,
@@ -63,8 +63,8 @@ export class NodeReader {
       turn: waitsItsTurn ? turns.of(nodeName) : undefined,
       machine: node && this.sources.machineOf(node),
       pods,
-      claims: claims?.claimsOn(nodeName) ?? [],
-      isClaimed: (uid) => claims?.isLeaving(uid) ?? false,
+      deferrals: deferrals?.deferralsOn(nodeName) ?? [],
+      isDeferred: (uid) => deferrals?.isLeaving(uid) ?? false,
       memory,
       observe,
     };
@@ -91,14 +91,14 @@ export class NodeReader {
     const node = fleet.nodes.get(nodeName);
     if (!node) return undefined;
     const retirements = fleet.retirementsOf(nodeName);
-    const subject = caseOf(node, retirements, fleet.resolvedPolicies());
-    if (subject && (observe || holdsSlot(subject.actor))) return { policy: subject.policy };
+    const retiring = retiringNodeOf(node, retirements, fleet.resolvedPolicies());
+    if (retiring && (observe || isActive(retiring.primary))) return { policy: retiring.policy };
 
-    const claimed = new Set(this.sources.claims?.claimsOn(nodeName).map(({ podUid }) => podUid));
+    const claimed = new Set(this.sources.deferrals?.deferralsOn(nodeName).map(({ podUid }) => podUid));
     const needed =
-      subject?.deadline !== undefined ||
+      retiring?.deadline !== undefined ||
       claimed.size > 0 ||
-      retirements.some(holdsSlot) ||
+      retirements.some(isActive) ||
       this.sources.released.list().some(({ spec }) => spec.nodeName === nodeName);
     const only = (pod: Pod): boolean =>
       claimed.has(pod.metadata.uid) || isMarked(pod) || pod.metadata.annotations?.[SURGE_RETRY] !== undefined;

@@ -4,7 +4,7 @@ import { messageOf } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
-import { type Case, holdsSlot, isFinal, isOpen } from "../../decide/retirement/retiring-node.js";
+import { type RetiringNode, isActive, isFinal, isOpen } from "../../decide/retirement/retiring-node.js";
 import type { NodePods } from "../../decide/drain/model.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
@@ -19,11 +19,11 @@ import type { NodeMemory } from "./node-memory.js";
 import type { NodeReader } from "./node-reader.js";
 import type { PodRunner } from "../pods/pod-runner.js";
 import { differsInDetail, type StatusWriter } from "./status-writer.js";
-import type { Turns } from "./admission-queue.js";
+import type { AdmissionQueue } from "./admission-queue.js";
 
 export interface Parts {
   reader: NodeReader;
-  turns: Turns;
+  turns: AdmissionQueue;
   statuses: StatusWriter;
   pods: PodRunner;
   machines: MachineRunner;
@@ -80,14 +80,14 @@ export class NodeReconciler {
     }
     memory.failures = 0;
 
-    const { subject, machine, watchesNodes } = decision;
+    const { retiring, machine, watchesNodes } = decision;
     const podsAt = premature ? Date.now() + MARKING_CHECK_MS : await this.movePods(nodeName, decision, pods, memory);
-    const machineAt = subject && machine ? this.parts.machines.start(machine, subject, memory) : undefined;
+    const machineAt = retiring && machine ? this.parts.machines.start(machine, retiring, memory) : undefined;
     const dismissAt = memory.busy ? undefined : await this.dismiss(nodeName, decision.dismiss, memory);
     const wakeAt = Math.min(...[decision.wakeAt, detailAt, podsAt, machineAt, dismissAt].map((at) => at ?? Infinity));
     const restMs = Math.floor((pods?.views.size ?? 0) / PODS_PER_MS_OF_REST);
     if (restMs > 1) await pause(restMs, this.context.signal);
-    return { wakeAt: wakeAt < Infinity ? wakeAt : undefined, watchesNodes, idle: !subject && !pods && !memory.busy };
+    return { wakeAt: wakeAt < Infinity ? wakeAt : undefined, watchesNodes, idle: !retiring && !pods && !memory.busy };
   }
 
   private decide(nodeName: string, pods: NodePods | undefined, memory: NodeMemory): NodeDecision {
@@ -95,14 +95,14 @@ export class NodeReconciler {
   }
 
   /** What must hold before the decision may be acted on. True when something changed, and it must be taken again. */
-  private async prepare(nodeName: string, { protect, statuses, subject }: NodeDecision): Promise<boolean> {
+  private async prepare(nodeName: string, { protect, statuses, retiring }: NodeDecision): Promise<boolean> {
     const { client, fleet, observe } = this.context;
     for (const retirement of protect) await this.setFinalizer(retirement, true);
     if (protect.length > 0) return true;
-    if (subject && !observe && isWithdrawn(subject.actor) && !holdsSlot(subject.actor)) {
+    if (retiring && !observe && isWithdrawn(retiring.primary) && !isActive(retiring.primary)) {
       // A withdrawal that a crash cut short.
-      await client.delete(RETIREMENTS, subject.actor.metadata);
-      await fleet.retirements.refresh(subject.actor.metadata);
+      await client.delete(RETIREMENTS, retiring.primary.metadata);
+      await fleet.retirements.refresh(retiring.primary.metadata);
       return true;
     }
     // Terminated is final, so the cache's word that the node is gone is not enough.
@@ -120,10 +120,10 @@ export class NodeReconciler {
   ): Promise<Reconciled> {
     const { fleet } = this.context;
     const graceEnds = memory.firstSeen + POLICY_GRACE;
-    if (proposed.subject?.policyName === undefined && Date.now() < graceEnds) return { wakeAt: graceEnds };
+    if (proposed.retiring?.policyName === undefined && Date.now() < graceEnds) return { wakeAt: graceEnds };
     // One commit can both lift a pause and remove a trigger, and admission is quicker than withdrawal.
-    const isCalledOff = ({ subject }: NodeDecision): boolean =>
-      subject !== undefined && this.parts.isCalledOff(subject.actor);
+    const isCalledOff = ({ retiring }: NodeDecision): boolean =>
+      retiring !== undefined && this.parts.isCalledOff(retiring.primary);
     if (isCalledOff(proposed)) return { wakeAt: Date.now() + SECOND };
     const decision = await this.parts.turns.serially(async () => {
       await Promise.all([
@@ -141,7 +141,7 @@ export class NodeReconciler {
 
   /** Returns when to come back, if a change of detail was put off. */
   private async writeStatuses(
-    { statuses, subject }: NodeDecision,
+    { statuses, retiring }: NodeDecision,
     memory: NodeMemory,
     pods?: NodePods,
   ): Promise<number | undefined> {
@@ -150,7 +150,7 @@ export class NodeReconciler {
     const detailAt = memory.statusWrittenAt + DETAIL_INTERVAL;
     if (Date.now() < detailAt && changed.every(([{ status }, next]) => differsInDetail(status, next))) return detailAt;
     for (const [retirement, status] of changed) {
-      await this.parts.statuses.write(retirement, status, retirement === subject?.actor ? pods?.pods : []);
+      await this.parts.statuses.write(retirement, status, retirement === retiring?.primary ? pods?.pods : []);
     }
     memory.statusWrittenAt = Date.now();
     return undefined;
@@ -158,12 +158,12 @@ export class NodeReconciler {
 
   private async patchNodes(
     nodeName: string,
-    { patches, subject }: NodeDecision,
+    { patches, retiring }: NodeDecision,
     memory: NodeMemory,
   ): Promise<Reconciled> {
     const { client, fleet } = this.context;
     // An undo waits for a provider's call to return, because that call decides whether the cordon may go.
-    if (!subject && memory.provider.busy) {
+    if (!retiring && memory.provider.busy) {
       memory.provider.missed = true;
       return {};
     }
@@ -181,17 +181,17 @@ export class NodeReconciler {
   }
 
   /** A node's first pod waits until no other node lacks its cordon or soft taint, so that it moves only once. */
-  private isPremature({ subject, steps }: NodeDecision, memory: NodeMemory): boolean {
-    const startedAt = parseTime(subject?.actor.status?.startedAt);
+  private isPremature({ retiring, steps }: NodeDecision, memory: NodeMemory): boolean {
+    const startedAt = parseTime(retiring?.primary.status?.startedAt);
     if (startedAt === undefined || memory.moved || !steps.some(({ action }) => action)) return false;
     const now = Date.now();
-    const urgent = now >= (parseTime(subject?.actor.status?.urgentAt) ?? Infinity);
+    const urgent = now >= (parseTime(retiring?.primary.status?.urgentAt) ?? Infinity);
     return now < startedAt + (urgent ? URGENT_MARKING_PATIENCE : MARKING_PATIENCE) && this.parts.turns.isMarking();
   }
 
   private async movePods(
     nodeName: string,
-    { subject, steps }: NodeDecision,
+    { retiring, steps }: NodeDecision,
     pods: NodePods | undefined,
     memory: NodeMemory,
   ): Promise<number | undefined> {
@@ -200,12 +200,12 @@ export class NodeReconciler {
     for (const uid of memory.attempts.keys()) if (!present.has(uid)) memory.attempts.delete(uid);
     if (runner.startable(nodeName, memory, steps, pods).size === 0) return undefined;
 
-    if (subject && holdsSlot(subject.actor)) {
-      await this.refresh(subject);
-      if (!this.isUnchanged(subject)) return Date.now();
+    if (retiring && isActive(retiring.primary)) {
+      await this.refresh(retiring);
+      if (!this.isUnchanged(retiring)) return Date.now();
       memory.moved = true;
     }
-    const stillWanted = (): boolean => !subject || this.isUnchanged(subject);
+    const stillWanted = (): boolean => !retiring || this.isUnchanged(retiring);
     for (const [workload, batch] of runner.startable(nodeName, memory, steps, pods)) {
       runner.start(workload, batch, {
         nodeName,
@@ -214,7 +214,7 @@ export class NodeReconciler {
         onDisruption: ({ pod, disruption }) => {
           const message = `${podName(pod)} ${disruption === "Downtime" ? "was evicted with downtime" : `was forced off the node (${disruption})`}`;
           const reason = disruption === "Downtime" ? disruption : "PodForced";
-          if (subject) this.context.events.record(RETIREMENTS, subject.actor, { type: "Warning", reason, message });
+          if (retiring) this.context.events.record(RETIREMENTS, retiring.primary, { type: "Warning", reason, message });
         },
       });
     }
@@ -222,31 +222,31 @@ export class NodeReconciler {
   }
 
   /** A stalled watch must not hide a pause, a deletion, a changed policy, or a new machine of the same name. */
-  private async refresh({ actor, node, policyName }: Case): Promise<void> {
+  private async refresh({ primary, node, policyName }: RetiringNode): Promise<void> {
     const { nodes, retirements, policies } = this.context.fleet;
     await Promise.all([
       nodes.refresh(node.metadata),
-      retirements.refresh(actor.metadata),
+      retirements.refresh(primary.metadata),
       policyName === undefined ? undefined : policies.refresh({ name: policyName }),
     ]);
   }
 
-  private isUnchanged({ actor, node, policy, policyName }: Case): boolean {
+  private isUnchanged({ primary, node, policy, policyName }: RetiringNode): boolean {
     const { fleet } = this.context;
     if (fleet.nodes.get(node.metadata.name)?.metadata.uid !== node.metadata.uid) return false;
-    const current = fleet.retirements.get(actor.metadata.name);
-    const { uid, generation } = actor.metadata;
+    const current = fleet.retirements.get(primary.metadata.name);
+    const { uid, generation } = primary.metadata;
     if (current?.metadata.uid !== uid || current.metadata.generation !== generation || !isOpen(current)) return false;
     const currentPolicy = fleet.resolvedPolicies().find(({ name }) => name === policyName);
     const samePolicy = currentPolicy
       ? currentPolicy.pausedBy === policy.pausedBy && isDeepStrictEqual(currentPolicy.spec, policy.spec)
       : policy.name === undefined;
-    return samePolicy && pausedBy(current) === pausedBy(actor);
+    return samePolicy && pausedBy(current) === pausedBy(primary);
   }
 
   /** A cordon or a release whose reply was lost may not be in the caches yet, so an undo ends on a fresh read. */
   private async dismiss(nodeName: string, due: NodeRetirement[], memory: NodeMemory): Promise<number | undefined> {
-    const confirmed = due.some(holdsSlot)
+    const confirmed = due.some(isActive)
       ? decideNode(await this.parts.reader.freshSnapshot(nodeName, memory)).dismiss
       : due;
     for (const retirement of confirmed) await this.setFinalizer(retirement, false);
@@ -284,6 +284,8 @@ export class NodeReconciler {
   }
 }
 
-function startsNow({ subject, statuses }: NodeDecision): boolean {
-  return subject !== undefined && !holdsSlot(subject.actor) && statuses.get(subject.actor)?.startedAt !== undefined;
+function startsNow({ retiring, statuses }: NodeDecision): boolean {
+  return (
+    retiring !== undefined && !isActive(retiring.primary) && statuses.get(retiring.primary)?.startedAt !== undefined
+  );
 }

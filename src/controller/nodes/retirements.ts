@@ -2,7 +2,7 @@ import type { Node, Pod } from "../../api/k8s.js";
 import { RELEASED, REPLACES } from "../../api/marks.js";
 import { messageOf } from "../../api/text.js";
 import { isFinal } from "../../decide/retirement/retiring-node.js";
-import type { ClaimSource } from "../../decide/drain/model.js";
+import type { DeferralSource } from "../../decide/drain/model.js";
 import { decideNode } from "../../decide/retirement/node.js";
 import { hasMarks } from "../../decide/retirement/node-marks.js";
 import { pausedBy } from "../../decide/policy/policy.js";
@@ -19,7 +19,7 @@ import { NodeReconciler, type Parts } from "./node-reconciler.js";
 import { PodRunner } from "../pods/pod-runner.js";
 import { KeyedQueue } from "../runtime/queue.js";
 import { StatusWriter } from "./status-writer.js";
-import { Turns } from "./admission-queue.js";
+import { AdmissionQueue } from "./admission-queue.js";
 
 /** No node can have this name. */
 const ADMISSION = "*";
@@ -40,7 +40,7 @@ export class RetirementLoop {
     private readonly context: ControllerContext,
     private readonly providers: readonly Provider[],
     isCalledOff: Parts["isCalledOff"],
-    private readonly claims?: ClaimSource,
+    private readonly deferrals?: DeferralSource,
   ) {
     const { client, fleet, log, signal } = context;
     const wake = (key: string): void => this.queue.add(key);
@@ -72,8 +72,8 @@ export class RetirementLoop {
         decideNode(await this.parts.reader.freshSnapshot(nodeName, this.memoryOf(nodeName))),
     });
     const machineOf = machines.machineOf.bind(machines);
-    const turns = new Turns(fleet, machineOf);
-    const reader = new NodeReader(context, { live: this.live, turns, released: this.released, claims, machineOf });
+    const turns = new AdmissionQueue(fleet, machineOf);
+    const reader = new NodeReader(context, { live: this.live, turns, released: this.released, deferrals, machineOf });
     this.parts = { reader, turns, statuses, machines, pods: new PodRunner(context, this.live, wake), isCalledOff };
     this.reconciler = new NodeReconciler(context, this.parts);
   }
@@ -105,7 +105,7 @@ export class RetirementLoop {
       if (!statusOnly || current.metadata.uid !== previous.metadata.uid) this.wakeUnfinished();
     });
     this.released.onChange((current, previous) => this.wake((current ?? previous)?.spec.nodeName));
-    this.claims?.onChange((nodeName) => this.wake(nodeName));
+    this.deferrals?.onChange((nodeName) => this.wake(nodeName));
     for (const provider of this.providers) {
       provider.onChange?.((nodeName) => {
         this.parts.turns.invalidate();
@@ -117,7 +117,7 @@ export class RetirementLoop {
     this.wakeUnfinished();
     for (const node of fleet.nodes.list()) this.wakeFor(node);
     for (const { spec } of [...fleet.retirements.list(), ...this.released.list()]) this.wake(spec.nodeName);
-    this.wake(...(this.claims?.nodeNames() ?? []));
+    this.wake(...(this.deferrals?.nodeNames() ?? []));
   }
 
   /** After the signal has aborted: resolves when the requests under way have ended. */

@@ -13,7 +13,7 @@ export class StatusWriter {
 
   constructor(private readonly context: ControllerContext) {}
 
-  /** `pods` are those on the node. A mirror passes none, so that each pod hears of a blocker once. */
+  /** `pods` are those on the node. A follower passes none, so that each pod hears of a blocker once. */
   async write(retirement: NodeRetirement, status: RetirementStatus, pods: Pod[] = []): Promise<void> {
     if (isDeepStrictEqual(retirement.status, status)) return;
     const { client, fleet, events } = this.context;

@@ -20,7 +20,7 @@ export function removalEvidence(step: PodStep): Evidence {
   return removes(step) ? { pods: [step.pod, ...(step.evidence?.pods ?? [])] } : {};
 }
 
-export async function holds(live: LiveReader, evidence: Evidence[]): Promise<boolean> {
+export async function isStillCurrent(live: LiveReader, evidence: Evidence[]): Promise<boolean> {
   const checks = new Map<string, Promise<boolean>>();
   const check = <T extends KubeObject>(resource: Resource<T>, objects: T[] = []): void => {
     for (const object of objects) {

@@ -8,9 +8,9 @@ import { ApiError, ConnectionError, hasCode } from "../../kube/errors.js";
 import { PODS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { ControllerContext } from "../runtime/context.js";
-import { Doubts } from "./unanswered-evictions.js";
+import { UnansweredEvictions } from "./unanswered-evictions.js";
 import type { Notice } from "../runtime/events.js";
-import { batchEvidence, holds, removalEvidence } from "./evidence.js";
+import { batchEvidence, isStillCurrent, removalEvidence } from "./evidence.js";
 import type { NodeMemory } from "../nodes/node-memory.js";
 import { perform } from "./pod-writes.js";
 
@@ -33,7 +33,7 @@ const WORKLOADS_AT_ONCE = 16;
 export class PodRunner {
   /** By workload UID: the batch under way, and the nodes to wake when it ends. */
   private readonly batches = new Map<string, { done: Promise<void>; waiting: Set<string> }>();
-  private readonly doubts = new Doubts((nodeName) => this.wake(nodeName));
+  private readonly doubts = new UnansweredEvictions((nodeName) => this.wake(nodeName));
 
   constructor(
     private readonly context: ControllerContext,
@@ -90,7 +90,7 @@ export class PodRunner {
     for (const [index, step] of steps.entries()) {
       try {
         // The act before may have taken as long as a webhook can hang.
-        if (!(await holds(this.live, index === 0 ? batchEvidence(steps) : [removalEvidence(step)]))) return;
+        if (!(await isStillCurrent(this.live, index === 0 ? batchEvidence(steps) : [removalEvidence(step)]))) return;
       } catch (error) {
         for (const unchecked of steps.slice(index)) this.noteFailure(unchecked, error, run.memory);
         return;

@@ -14,7 +14,7 @@ interface Doubt {
 const SERVER_TIMEOUT = MINUTE;
 
 /** Evictions that got no answer, and so may still land. Until then, no other node may count on their pods. */
-export class Doubts {
+export class UnansweredEvictions {
   private readonly byWorkload = new Map<string, Doubt>();
 
   constructor(private readonly wake: (nodeName: string) => void) {}

@@ -32,7 +32,7 @@ const REST_PER_WORK = 50;
 const SHORTEST_REST_MS = 200;
 const LONGEST_REST_MS = 2000;
 
-/** Turns triggers into retirements, keeps node labels, and writes each DrainPolicy's status. */
+/** AdmissionQueue triggers into retirements, keeps node labels, and writes each DrainPolicy's status. */
 export class PolicyLoop {
   private readonly queue: KeyedQueue;
   private readonly labels: LabelKeeper;
@@ -112,7 +112,7 @@ export class PolicyLoop {
     const policies = resolved.flatMap((policy) => {
       const object = fleet.policies.get(policy.name ?? "");
       const nodes = governed.get(policy.name ?? "") ?? [];
-      const triggered = evaluateTriggers({ policy, nodes, claimOf: (node) => this.karpenter.ownerOf(node), now });
+      const triggered = evaluateTriggers({ policy, nodes, nodeClaimOf: (node) => this.karpenter.ownerOf(node), now });
       return object ? [{ object, policy, nodes, triggered }] : [];
     });
     const upkeep = planUpkeep({

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { ClaimSource } from "../../decide/drain/model.js";
+import type { DeferralSource } from "../../decide/drain/model.js";
 import { pause } from "../../kube/backoff.js";
 import { ClusterApiProvider } from "../../providers/cluster-api.js";
 import { KarpenterProvider } from "../../providers/karpenter.js";
@@ -10,7 +10,7 @@ import { PolicyLoop } from "../policies/policies.js";
 import { RetirementLoop } from "../nodes/retirements.js";
 
 export interface ControllerOptions extends Omit<ControllerContext, "events"> {
-  claims?: ClaimSource;
+  deferrals?: DeferralSource;
   /** Without it, the AWS SDK is never loaded. */
   aws?: AwsOptions;
   /** Called once every loop runs. */
@@ -21,7 +21,7 @@ export interface ControllerOptions extends Omit<ControllerContext, "events"> {
 const STOP_WITHIN_MS = 3000;
 
 /** Acts until the signal aborts. The fleet's caches must have started. */
-export async function runController({ claims, onReady, ...options }: ControllerOptions): Promise<void> {
+export async function runController({ deferrals, onReady, ...options }: ControllerOptions): Promise<void> {
   const { client, log, signal } = options;
   const context = { ...options, events: new EventRecorder(client, log) };
   const karpenter = new KarpenterProvider(client);
@@ -34,7 +34,7 @@ export async function runController({ claims, onReady, ...options }: ControllerO
     context,
     providers,
     (each) => policies.isCalledOff(each),
-    claims,
+    deferrals,
   );
   const policies = new PolicyLoop(context, karpenter, (work) => retirements.holdAdmission(work));
 

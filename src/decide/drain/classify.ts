@@ -21,7 +21,7 @@ import type { Policy } from "../policy/policy.js";
 /** What should become of a pod, before its workload and budgets have their say. */
 export type Intent =
   | { kind: "stay"; note: string }
-  | { kind: "hold"; wait: Wait; until?: number }
+  | { kind: "wait"; wait: Wait; until?: number }
   | { kind: "delete"; note: string }
   | Move;
 
@@ -97,7 +97,7 @@ function staysWithNode({ pod }: PodView): Intent | undefined {
 
 function cameBack(view: PodView, rule: Rule | undefined, { owners }: Setting): Intent | undefined {
   if (rule?.action === "Skip" || !hasComeBack(view, owners)) return undefined;
-  return { kind: "hold", wait: returnsToNode(view, view.pod) };
+  return { kind: "wait", wait: returnsToNode(view, view.pod) };
 }
 
 function deleteRule(_view: PodView, rule: Rule | undefined): Intent | undefined {
@@ -110,7 +110,7 @@ function optedOut({ pod }: PodView, _rule: Rule | undefined, { now }: Setting): 
   const { annotation, value, until } = optOut;
   const message = `has the annotation ${annotation}: ${JSON.stringify(value)}${until ? `, which holds until ${timestamp(until)}` : ""}`;
   const remedy = `when the pod may go: kubectl annotate pod -n ${pod.metadata.namespace} ${pod.metadata.name} ${annotation}-`;
-  return { ...hold(pod, "DoNotDisrupt", message, remedy), until };
+  return { ...waitOn(pod, "DoNotDisrupt", message, remedy), until };
 }
 
 function runsToCompletion({ pod }: PodView): Intent | undefined {
@@ -128,7 +128,7 @@ function policyRule({ pod }: PodView, rule: Rule | undefined): Intent | undefine
 function unmanaged({ pod }: PodView): Intent | undefined {
   if (controllerOf(pod) || isSafeToEvict(pod)) return undefined;
   const remedy = `delete the pod, annotate it ${SAFE_TO_EVICT}=true, or add an Evict or Skip rule`;
-  return hold(pod, "UnmanagedPod", "has no controller, so nothing would replace it", remedy);
+  return waitOn(pod, "UnmanagedPod", "has no controller, so nothing would replace it", remedy);
 }
 
 function job({ pod }: PodView, _rule: Rule | undefined, { now, startedAt, policy }: Setting): Intent | undefined {
@@ -141,15 +141,15 @@ function job({ pod }: PodView, _rule: Rule | undefined, { now, startedAt, policy
     message: `still runs; its pods are evicted at ${timestamp(until)}`,
     remedy: "let it finish, or lower the policy's waitForJobs",
   };
-  return { kind: "hold", wait, until };
+  return { kind: "wait", wait, until };
 }
 
 function awaited(pod: Pod, cause: string): Intent {
-  return hold(pod, "WaitingForCompletion", `must run to completion (${cause})`, "let it finish, or delete it");
+  return waitOn(pod, "WaitingForCompletion", `must run to completion (${cause})`, "let it finish, or delete it");
 }
 
-function hold(pod: Pod, reason: Reason, message: string, remedy: string): Intent & { kind: "hold" } {
-  return { kind: "hold", wait: { reason, object: refTo("Pod", pod.metadata), message, remedy } };
+function waitOn(pod: Pod, reason: Reason, message: string, remedy: string): Intent & { kind: "wait" } {
+  return { kind: "wait", wait: { reason, object: refTo("Pod", pod.metadata), message, remedy } };
 }
 
 function isSafeToEvict(pod: Pod): boolean {

@@ -11,8 +11,9 @@ import { withBackoff } from "./attempts.js";
 import { Allowances } from "./budgets.js";
 import { classify, type Intent, orderOf, ruleFor } from "./classify.js";
 import { deleteStep, terminatingStep, underDeadline } from "./deadline.js";
-import { repairOf, unclaimedStep } from "../surge/give-back.js";
-import type { Claim, DrainContext, NodePods, PodStep, PodView } from "./model.js";
+import { repairOf, abandonedSurgeStep } from "../surge/give-back.js";
+import type { DrainContext, NodePods, PodStep, PodView } from "./model.js";
+import type { EvictionDeferral } from "../guard/deferrals.js";
 import { ignoresCordon, isLive, isTerminating, optOutOf, podName, refTo, shortUid, whyItStays } from "./pods.js";
 import { isMarked, isReleased } from "../surge/release-marks.js";
 import { placementConflict, whyNotSurgeable } from "../surge/surgeable.js";
@@ -45,11 +46,11 @@ export function drainSteps({ pods, views }: NodePods, context: DrainContext, ign
   for (const [view, classified] of pending) {
     const heldBack = !ignoreOrder && orderOf(view, context.policy) > firstOrder && !isReleased(view.pod);
     const waitsItsTurn = heldBack && (classified.kind === "move" || classified.kind === "delete");
-    const intent: Intent = waitsItsTurn ? { kind: "hold", wait: orderWait(ahead, context) } : classified;
+    const intent: Intent = waitsItsTurn ? { kind: "wait", wait: orderWait(ahead, context) } : classified;
     const repair = repairOf(view);
     if (repair) decided.set(view, repair);
     else if (intent.kind === "move") movers.push({ view, move: intent });
-    else if (intent.kind === "hold" && surgesForDeadline(view, classified, context)) {
+    else if (intent.kind === "wait" && surgesForDeadline(view, classified, context)) {
       movers.push({ view, move: { kind: "move", surge: "Always" } });
       if (!waitsItsTurn) overridden.add(view.pod);
     } else decided.set(view, settle(view, intent, context));
@@ -62,7 +63,7 @@ export function drainSteps({ pods, views }: NodePods, context: DrainContext, ign
 }
 
 /** On a node that no retirement drains: surges what the guard has claimed, and takes our marks off all else. */
-export function idleSteps({ views }: NodePods, claims: readonly Claim[], context: DrainContext): PodStep[] {
+export function idleSteps({ views }: NodePods, claims: readonly EvictionDeferral[], context: DrainContext): PodStep[] {
   const movers: Mover[] = [];
   const decided = new Map<PodView, PodStep>();
   for (const view of views.values()) {
@@ -72,7 +73,7 @@ export function idleSteps({ views }: NodePods, claims: readonly Claim[], context
     const held = !context.nodeStays && optOutOf(pod, context.now) !== undefined;
     const movable = claimed && !held && isLive(pod) && !whyNotSurgeable(view);
     if (movable && !repairOf(view)) movers.push({ view, move: { kind: "move", surge: "Always" } });
-    else if (isMarked(pod)) decided.set(view, unclaimedStep(view, context.now));
+    else if (isMarked(pod)) decided.set(view, abandonedSurgeStep(view, context.now));
     else if (pod.metadata.annotations?.[SURGE_RETRY] !== undefined) {
       decided.set(view, { pod, route: "stay", action: { kind: "giveBack", surplus: [] }, tidies: true });
     }
@@ -135,7 +136,7 @@ function move(movers: Mover[], context: DrainContext): Map<PodView, PodStep> {
 /** For a pod that is held, by its own intent or by its order. */
 function surgesForDeadline(view: PodView, own: Intent, { urgent, policy, nodes }: DrainContext): boolean {
   const willing =
-    own.kind === "hold"
+    own.kind === "wait"
       ? own.wait.reason !== "ReturnsToNode" && policy.surge !== "Never"
       : own.kind === "move" && own.surge !== "Never";
   if (!urgent || !willing || whyNotSurgeable(view) || !isReady(view.pod)) return false;
@@ -147,7 +148,7 @@ function settle(view: PodView, intent: Exclude<Intent, { kind: "move" }>, { now 
   const { pod } = view;
   if (intent.kind === "delete") return deleteStep(view, intent.note, "DeleteRule");
   // It was opted out, or a rule was added, in the middle of its surge.
-  const undo = isReleased(pod) ? unclaimedStep(view, now) : undefined;
+  const undo = isReleased(pod) ? abandonedSurgeStep(view, now) : undefined;
   const tidy = undo?.tidies ? { action: undo.action, evidence: undo.evidence } : {};
   if (intent.kind === "stay") return { pod, route: "stay", note: intent.note, ...tidy };
   const route = needsPerson(intent.wait) ? "blocked" : "complete";

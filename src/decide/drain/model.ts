@@ -2,6 +2,7 @@
 import type * as k8s from "../../api/k8s.js";
 import type { Blocker, DisruptionReason, NodeRetirement, OwnerRecord } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
+import type { EvictionDeferral } from "../guard/deferrals.js";
 import type { Policy } from "../policy/policy.js";
 import type { ReleaseMark, SurgeRetry } from "../surge/release-marks.js";
 
@@ -44,15 +45,9 @@ export interface NodePods {
   attachments: k8s.VolumeAttachment[];
 }
 
-/** The eviction guard's hold on a pod that someone else tried to evict. */
-export interface Claim {
-  podUid: string;
-  expiresAt: number;
-}
-
 /** Where the guard's claims come from. */
-export interface ClaimSource {
-  claimsOn(nodeName: string): Claim[];
+export interface DeferralSource {
+  deferralsOn(nodeName: string): EvictionDeferral[];
   nodeNames(): string[];
   isLeaving(podUid: string): boolean;
   onChange(listener: (nodeName: string) => void): void;
@@ -91,7 +86,7 @@ export interface DrainContext {
   /** A retirement or the guard has chosen this pod to leave. */
   isLeaving(pod: k8s.Pod): boolean;
   /** Someone else's eviction may take this pod at any moment, in no order with ours. */
-  isClaimed(pod: k8s.Pod): boolean;
+  isDeferred(pod: k8s.Pod): boolean;
   /** The guard moves a pod off a node that nobody removes, so its replacement may run there too. */
   nodeStays: boolean;
   owners: readonly OwnerRecord[];

@@ -104,7 +104,7 @@ export class WorkloadPass {
 
   private betterEvicted(view: PodView): string | undefined {
     const [budget] = view.budgets;
-    const alone = this.othersServing(view.pod).every((other) => this.context.isClaimed(other));
+    const alone = this.othersServing(view.pod).every((other) => this.context.isDeferred(other));
     if (alone || (budget && neverAllows(budget, view))) return undefined;
     return placementConflict(view, this.context.nodes);
   }

@@ -5,7 +5,7 @@ import { conditionOf, isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
 import { parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import type { Case } from "../retirement/retiring-node.js";
+import type { RetiringNode } from "../retirement/retiring-node.js";
 import { presumedDeadAt } from "../drain/deadline.js";
 import type { DrainContext } from "../drain/model.js";
 import { missingLabels } from "../policy/node-labels.js";
@@ -22,23 +22,23 @@ export interface Ending {
   wakeAt?: number;
 }
 
-export function replacementNodeOf({ actor }: Case, nodes: readonly Node[]): Node | undefined {
-  const providerID = actor.status?.machine?.replacementProviderID;
+export function replacementNodeOf({ primary }: RetiringNode, nodes: readonly Node[]): Node | undefined {
+  const providerID = primary.status?.machine?.replacementProviderID;
   return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
 }
 
 /** Undefined once the added node can take pods. */
-export function replacementWait(subject: Case, { fleet, memory }: NodeSnapshot): Wait | undefined {
+export function replacementWait(retiring: RetiringNode, { fleet, memory }: NodeSnapshot): Wait | undefined {
   const reason = "ReplacementNodeNotReady";
-  const replacement = replacementNodeOf(subject, fleet.nodes);
+  const replacement = replacementNodeOf(retiring, fleet.nodes);
   if (!replacement) {
-    const providerID = subject.actor.status?.machine?.replacementProviderID;
+    const providerID = retiring.primary.status?.machine?.replacementProviderID;
     const message = providerID
       ? `waits for its replacement ${providerID} to join the cluster`
       : "waits for a machine to be added in its place";
     const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
     const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
-    return reported ?? { reason, object: refTo("Node", subject.node.metadata), message, remedy };
+    return reported ?? { reason, object: refTo("Node", retiring.node.metadata), message, remedy };
   }
   const object = refTo("Node", replacement.metadata);
   if (!isReady(replacement) || replacement.spec.unschedulable) {
@@ -51,7 +51,7 @@ export function replacementWait(subject: Case, { fleet, memory }: NodeSnapshot):
       remedy: "wait; if it stays so, check its image, kubelet and network plugin",
     };
   }
-  const missing = missingLabels(replacement, subject.policy);
+  const missing = missingLabels(replacement, retiring.policy);
   if (missing.length === 0) return undefined;
   const message = `is the replacement, and lacks the required labels ${listSome(missing, 10)}`;
   return {
@@ -63,8 +63,8 @@ export function replacementWait(subject: Case, { fleet, memory }: NodeSnapshot):
 }
 
 /** For a node whose pods have all gone. */
-export function endingOf(subject: Case, snapshot: NodeSnapshot, context: DrainContext): Ending {
-  const { node, policy, actor, deadline } = subject;
+export function endingOf(retiring: RetiringNode, snapshot: NodeSnapshot, context: DrainContext): Ending {
+  const { node, policy, primary, deadline } = retiring;
   const { now } = snapshot;
   const overdue = now >= (deadline ?? Infinity);
   // Nothing detaches a volume from a dead machine until it has ended.
@@ -72,7 +72,7 @@ export function endingOf(subject: Case, snapshot: NodeSnapshot, context: DrainCo
   const attachments = overdue || now >= (deadAt ?? Infinity) ? [] : (snapshot.pods?.attachments ?? []);
 
   const labelled = node.metadata.labels?.[EXCLUDE_FROM_LOAD_BALANCERS] !== undefined;
-  const leftLoadBalancersAt = labelled ? (actor.status?.leftLoadBalancersAt ?? timestamp(now)) : undefined;
+  const leftLoadBalancersAt = labelled ? (primary.status?.leftLoadBalancersAt ?? timestamp(now)) : undefined;
   // The recorded time is rounded down.
   const quietAt =
     policy.loadBalancerDelay > 0 ? (parseTime(leftLoadBalancersAt) ?? now) + SECOND + policy.loadBalancerDelay : 0;
@@ -81,11 +81,11 @@ export function endingOf(subject: Case, snapshot: NodeSnapshot, context: DrainCo
   const waits = [...attachments.map(volumeWait), ...(delayed && labelled ? [delayWait(node, quietAt)] : [])];
   const ending = { waits, drained: attachments.length === 0, leftLoadBalancersAt };
   if (waits.length > 0 || !labelled) return { ...ending, wakeAt: delayed ? quietAt : deadAt };
-  return { ...ending, ...termination(subject, snapshot) };
+  return { ...ending, ...termination(retiring, snapshot) };
 }
 
 function termination(
-  { node, policy, involuntary }: Case,
+  { node, policy, involuntary }: RetiringNode,
   { machine, memory }: NodeSnapshot,
 ): Pick<Ending, "waits" | "step"> {
   const object = refTo("Node", node.metadata);

@@ -1,7 +1,7 @@
 import { MINUTE, nextInstant, SECOND } from "../../api/time.js";
 
 /** The guard's word that it refuses a pod's eviction for now. */
-export interface GuardClaim {
+export interface EvictionDeferral {
   namespace: string;
   podName: string;
   podUid: string;
@@ -15,7 +15,7 @@ export interface GuardClaim {
 
 /** What the guard has told evictors about one workload. Its replicas change it by compare-and-swap. */
 export interface Ledger {
-  claims: GuardClaim[];
+  claims: EvictionDeferral[];
   /** By pod UID: an eviction was let through, and until this instant a read may still show the pod as Ready. */
   passes: Record<string, number>;
 }
@@ -26,7 +26,7 @@ export const EMPTY_LEDGER: Ledger = { claims: [], passes: {} };
 const PASS_MS = 35 * SECOND;
 const MEMORY_MS = 10 * MINUTE;
 
-export function claimOn(ledger: Ledger, podUid: string, now: number): GuardClaim | undefined {
+export function deferralOn(ledger: Ledger, podUid: string, now: number): EvictionDeferral | undefined {
   return ledger.claims.find((claim) => claim.podUid === podUid && now < claim.forgetAt);
 }
 
@@ -38,14 +38,14 @@ export function leavingPods({ claims, passes }: Ledger, now: number): Set<string
   ]);
 }
 
-export function withClaim(ledger: Ledger, claim: Omit<GuardClaim, "forgetAt">): Ledger {
+export function withDeferral(ledger: Ledger, claim: Omit<EvictionDeferral, "forgetAt">): Ledger {
   const others = ledger.claims.filter(({ podUid }) => podUid !== claim.podUid);
   return { ...ledger, claims: [...others, { ...claim, forgetAt: claim.expiresAt + MEMORY_MS }] };
 }
 
 /** The pod's claim stays, because a PodDisruptionBudget may yet refuse the eviction. */
 export function withPass({ claims, passes }: Ledger, podUid: string, now: number): Ledger {
-  const remembered = (claim: GuardClaim): GuardClaim => ({
+  const remembered = (claim: EvictionDeferral): EvictionDeferral => ({
     ...claim,
     forgetAt: Math.max(claim.forgetAt, now + MEMORY_MS),
   });

@@ -4,8 +4,8 @@ import { RETIREMENT } from "../../api/marks.js";
 import { isBeingRemoved, isReady, keyOf } from "../../api/objects.js";
 import { formatDuration, SECOND, timestamp } from "../../api/time.js";
 import { Allowances, overlapOf } from "../drain/budgets.js";
-import { holdsSlot } from "../retirement/retiring-node.js";
-import { claimOn, type GuardClaim, type Ledger, leavingPods, withClaim, withPass } from "./deferrals.js";
+import { isActive } from "../retirement/retiring-node.js";
+import { deferralOn, type EvictionDeferral, type Ledger, leavingPods, withDeferral, withPass } from "./deferrals.js";
 import { classify } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
 import { isLive, optOutOf, podName, whyItStays } from "../drain/pods.js";
@@ -35,7 +35,7 @@ export interface Judgement {
 
 /** Why the pod should stay for now. */
 interface Objection {
-  purpose: GuardClaim["purpose"];
+  purpose: EvictionDeferral["purpose"];
   /** Follows the pod's name. */
   text: string;
 }
@@ -65,7 +65,7 @@ export function judgeEviction(eviction: EvictionCase, ledger: Ledger): Judgement
     return { ledger: othersMayLeanOnIt ? withPass(ledger, pod.metadata.uid, now) : ledger };
   }
 
-  const claim = claimOn(ledger, pod.metadata.uid, now);
+  const claim = deferralOn(ledger, pod.metadata.uid, now);
   // A lifted hold earns a whole surge. The other way round the claim runs on, so that nobody can renew one for ever.
   if (!claim || (claim.purpose === "Hold" && objection.purpose === "Surge")) {
     return newClaim(pod, objection, ledger, context);
@@ -78,7 +78,7 @@ export function judgeEviction(eviction: EvictionCase, ledger: Ledger): Judgement
 function contextOf(eviction: EvictionCase, ledger: Ledger): DrainContext {
   const { now, node, view, fleet } = eviction;
   const claimed = leavingPods(ledger, now);
-  const retiring = new Set(fleet.retirements.filter(holdsSlot).map(({ spec }) => spec.nodeName));
+  const retiring = new Set(fleet.retirements.filter(isActive).map(({ spec }) => spec.nodeName));
   const going: string[] = [];
   for (const { metadata, spec } of view.workload.pods) {
     const host = eviction.nodeOf(spec.nodeName ?? "");
@@ -87,13 +87,13 @@ function contextOf(eviction: EvictionCase, ledger: Ledger): DrainContext {
     if (retiring.has(spec.nodeName ?? "")) claimed.add(metadata.uid);
   }
   claimed.add(view.pod.metadata.uid);
-  return drainContext({ now, fleet, isClaimed: (uid) => claimed.has(uid) }, node, undefined, going);
+  return drainContext({ now, fleet, isDeferred: (uid) => claimed.has(uid) }, node, undefined, going);
 }
 
 function objectionTo(view: PodView, context: DrainContext): Objection | undefined {
   const { pod, workload } = view;
   const intent = classify(view, context);
-  const optOut = intent.kind === "hold" && intent.wait.reason === "DoNotDisrupt" ? intent.wait : undefined;
+  const optOut = intent.kind === "wait" && intent.wait.reason === "DoNotDisrupt" ? intent.wait : undefined;
   if (optOut && !context.nodeStays) {
     return { purpose: "Hold", text: `stays: it ${optOut.message}. Retry once that is lifted (${optOut.remedy})` };
   }
@@ -140,10 +140,14 @@ function newClaim(pod: Pod, objection: Objection, ledger: Ledger, { now, node, p
   const refusal = refusalText(pod, objection, expiresAt);
   const claim = { namespace, podName: name, podUid: uid, nodeName: node.metadata.name, purpose, expiresAt };
   const type = purpose === "Hold" ? "Warning" : "Normal";
-  return { refusal, ledger: withClaim(ledger, claim), notice: { type, reason: "EvictionDeferred", message: refusal } };
+  return {
+    refusal,
+    ledger: withDeferral(ledger, claim),
+    notice: { type, reason: "EvictionDeferred", message: refusal },
+  };
 }
 
-function afterClaim(pod: Pod, { podUid, expiresAt }: GuardClaim, ledger: Ledger, now: number): Judgement {
+function afterClaim(pod: Pod, { podUid, expiresAt }: EvictionDeferral, ledger: Ledger, now: number): Judgement {
   // Evicted while released, it would leave its ReplicaSet in a back-off, and so be replaced late.
   if (isReleased(pod) && now < expiresAt + GIVE_BACK_MS) {
     const text = "got no replacement in time, and is being given back to its ReplicaSet. Retry in a second";

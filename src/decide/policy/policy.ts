@@ -46,7 +46,7 @@ export function resolvePolicy(policy?: DrainPolicy): Policy {
     name: policy?.metadata.name,
     spec,
     problems: problemsOf(spec),
-    ...claimedNodes(spec.nodeSelector ?? {}),
+    ...effectiveSelector(spec.nodeSelector ?? {}),
     pausedBy: policy && pausedBy(policy),
     maxConcurrent: spec.maxConcurrent ?? DEFAULTS.maxConcurrent,
     surge: spec.surge ?? DEFAULTS.surge,
@@ -64,10 +64,10 @@ export function resolvePolicy(policy?: DrainPolicy): Policy {
 
 /** The highest priority, then the first name. A mere guess at a bad selector yields to any that names the node's labels. */
 export function governingPolicy(node: Node, policies: readonly Policy[]): Policy | undefined {
-  const claimants = policies.filter(({ selector }) => selector && matches(selector, node.metadata.labels));
-  if (claimants.length < 2) return claimants[0];
-  const named = claimants.some(({ selector = {}, guessed }) => !guessed && requirementsOf(selector).length > 0);
-  return claimants.filter(({ guessed }) => !(named && guessed)).sort(precedence)[0];
+  const matchingPolicies = policies.filter(({ selector }) => selector && matches(selector, node.metadata.labels));
+  if (matchingPolicies.length < 2) return matchingPolicies[0];
+  const named = matchingPolicies.some(({ selector = {}, guessed }) => !guessed && requirementsOf(selector).length > 0);
+  return matchingPolicies.filter(({ guessed }) => !(named && guessed)).sort(precedence)[0];
 }
 
 /** What pauses the object, in words. Any value of the annotation but "false" stops it: this is an emergency brake. */
@@ -87,7 +87,7 @@ function precedence(a: Policy, b: Policy): number {
 }
 
 /** Nodes under a bad selector must wait rather than fall to another policy, so each bad term is read as best it can be. */
-function claimedNodes(selector: LabelSelector): Pick<Policy, "selector" | "guessed"> {
+function effectiveSelector(selector: LabelSelector): Pick<Policy, "selector" | "guessed"> {
   const requirements = requirementsOf(selector);
   if (!requirements.some(requirementProblem)) return { selector, guessed: false };
   const matchExpressions = requirements.flatMap((requirement): Requirement[] => {

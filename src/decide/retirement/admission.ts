@@ -6,8 +6,8 @@ import { count } from "../../api/text.js";
 import { nextInstant, parseTime, timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { type Case, caseOf, holdsSlot, isFinal } from "./retiring-node.js";
-import { expiredDeadline, holdsOn, policyRef } from "./gates.js";
+import { type RetiringNode, retiringNodeOf, isActive, isFinal } from "./retiring-node.js";
+import { expiredDeadline, closedGates, policyRef } from "./gates.js";
 import { isWithdrawn } from "../triggers/occurrence.js";
 import { refTo } from "../drain/pods.js";
 import { governingPolicy, type Policy, scaled } from "../policy/policy.js";
@@ -35,43 +35,43 @@ export function admit(fleet: FleetView): Admission {
   );
   const nodes = fleet.nodes.filter(({ metadata }) => unfinished.has(metadata.name));
   const candidates = nodes
-    .flatMap((node) => caseOf(node, unfinished.get(node.metadata.name) ?? [], fleet.policies) ?? [])
-    .filter(({ actor }) => !holdsSlot(actor) && !isWithdrawn(actor))
+    .flatMap((node) => retiringNodeOf(node, unfinished.get(node.metadata.name) ?? [], fleet.policies) ?? [])
+    .filter(({ primary }) => !isActive(primary) && !isWithdrawn(primary))
     .sort(
       (a, b) =>
         (a.deadline ?? Number.MAX_VALUE) - (b.deadline ?? Number.MAX_VALUE) ||
-        createdAt(a.actor) - createdAt(b.actor) ||
-        byName(a.actor, b.actor),
+        createdAt(a.primary) - createdAt(b.primary) ||
+        byName(a.primary, b.primary),
     );
   const turns = new Map<string, Wait[]>();
   if (candidates.length === 0) return { turns, wakeAt: undefined };
 
-  const slots = new Slots(fleet, nodes, [...unfinished.values()].flat().filter(holdsSlot));
+  const slots = new Slots(fleet, nodes, [...unfinished.values()].flat().filter(isActive));
   const windows = new Map<Policy, WindowState>();
   const instants: (number | undefined)[] = [];
-  for (const subject of candidates) {
-    const { policy, actor, node } = subject;
-    const urgentAt = subject.deadline === undefined ? undefined : parseTime(actor.status?.urgentAt);
+  for (const retiring of candidates) {
+    const { policy, primary, node } = retiring;
+    const urgentAt = retiring.deadline === undefined ? undefined : parseTime(primary.status?.urgentAt);
     const urgent = now >= (urgentAt ?? Infinity);
     if (policy.spec.windows?.length && policy.problems.length === 0 && !windows.has(policy)) {
       windows.set(policy, windowState(policy.spec.windows, now));
     }
     const window = windows.get(policy);
-    instants.push(urgentAt, parseTime(actor.spec.notBefore), parseTime(actor.spec.createdBefore));
+    instants.push(urgentAt, parseTime(primary.spec.notBefore), parseTime(primary.spec.createdBefore));
     instants.push(window?.open ? window.closesAt : window?.opensAt);
 
     const yielding = [
-      notBefore(subject, now),
-      outsideWindow(subject, window),
-      machineTrouble(subject, fleet.machineOf(node)),
+      notBefore(retiring, now),
+      outsideWindow(retiring, window),
+      machineTrouble(retiring, fleet.machineOf(node)),
     ];
-    const firm = [...holdsOn(subject, urgent, now), expiredDeadline(subject), identityNotSettled(subject, now)];
-    const waits = subject.involuntary
+    const firm = [...closedGates(retiring, urgent, now), expiredDeadline(retiring), identityNotSettled(retiring, now)];
+    const waits = retiring.involuntary
       ? []
       : [...firm, ...(urgent ? [] : yielding)].filter((wait) => wait !== undefined);
-    const limit = waits.length === 0 && !urgent && !subject.involuntary ? slots.refusal(subject) : undefined;
+    const limit = waits.length === 0 && !urgent && !retiring.involuntary ? slots.refusal(retiring) : undefined;
     if (limit) waits.push(limit);
-    if (waits.length === 0) slots.take(subject);
+    if (waits.length === 0) slots.take(retiring);
     turns.set(node.metadata.name, waits);
   }
   return { turns, wakeAt: nextInstant(now, instants) };
@@ -82,7 +82,7 @@ export function isQueued(turn: readonly Wait[]): boolean {
   return turn.length > 0 && turn.every(({ reason }) => reason === "ConcurrencyLimit");
 }
 
-export function addsNodeFirst({ policy, involuntary }: Case, machine: Machine | undefined): boolean {
+export function addsNodeFirst({ policy, involuntary }: RetiringNode, machine: Machine | undefined): boolean {
   return (
     machine?.replaceable === true && policy.termination === "Auto" && policy.replacement === "Before" && !involuntary
   );
@@ -113,13 +113,13 @@ class Slots {
     }
   }
 
-  take(subject: Case): void {
-    const { node, policyName } = subject;
-    this.taken.set(node.metadata.name, { policyName, zone: zoneOf(node), growsPool: this.headroomFor(subject)?.pool });
+  take(retiring: RetiringNode): void {
+    const { node, policyName } = retiring;
+    this.taken.set(node.metadata.name, { policyName, zone: zoneOf(node), growsPool: this.headroomFor(retiring)?.pool });
   }
 
-  refusal(subject: Case): Wait | undefined {
-    const { node, policy, policyName } = subject;
+  refusal(retiring: RetiringNode): Wait | undefined {
+    const { node, policy, policyName } = retiring;
     if (this.taken.has(node.metadata.name)) return undefined;
     this.governed ??= groupBy(this.fleet.nodes, (each) => governingPolicy(each, this.fleet.policies)?.name ?? "");
     const governed = this.governed.get(policyName ?? "") ?? [];
@@ -127,7 +127,7 @@ class Slots {
 
     // A retirement can name a policy that governs no node; a percentage of none must still let one through.
     const limit = scaled(policy.maxConcurrent, Math.max(1, governed.length));
-    if (peers.length >= limit) return limitWait(subject, `${count(limit, "node")} at a time`, "maxConcurrent");
+    if (peers.length >= limit) return limitWait(retiring, `${count(limit, "node")} at a time`, "maxConcurrent");
     const zone = zoneOf(node);
     const perZone = policy.spec.maxConcurrentPerZone;
     if (perZone !== undefined) {
@@ -135,68 +135,68 @@ class Slots {
       const allowed = `${count(zoneLimit, "node")} at a time in ${zone ? `the zone ${zone}` : "no zone"}`;
       // In the moment between a node going and its retirement ending, its zone is unknown and could be any.
       if (peers.filter((slot) => slot.nodeGone === true || slot.zone === zone).length >= zoneLimit)
-        return limitWait(subject, allowed, "maxConcurrentPerZone");
+        return limitWait(retiring, allowed, "maxConcurrentPerZone");
     }
-    const headroom = this.headroomFor(subject);
+    const headroom = this.headroomFor(retiring);
     const growing = [...this.taken.values()].filter(({ growsPool }) => growsPool === headroom?.pool).length;
     return headroom && growing >= headroom.machines ? headroom.wait : undefined;
   }
 
-  private headroomFor(subject: Case): Machine["headroom"] {
-    const machine = this.fleet.machineOf(subject.node);
-    return addsNodeFirst(subject, machine) ? machine?.headroom : undefined;
+  private headroomFor(retiring: RetiringNode): Machine["headroom"] {
+    const machine = this.fleet.machineOf(retiring.node);
+    return addsNodeFirst(retiring, machine) ? machine?.headroom : undefined;
   }
 }
 
 /** It names no other retirement: every queued status would then be rewritten whenever a slot changed hands. */
-function limitWait(subject: Case, allowed: string, field: string): Wait {
+function limitWait(retiring: RetiringNode, allowed: string, field: string): Wait {
   return {
     reason: "ConcurrencyLimit",
-    object: policyRef(subject),
+    object: policyRef(retiring),
     message: `allows ${allowed}, and no slot is free`,
     remedy: `wait for the retirements under way (kubectl get noderetirements), or raise ${field}`,
   };
 }
 
-function notBefore({ actor }: Case, now: number): Wait | undefined {
-  if (now >= (parseTime(actor.spec.notBefore) ?? 0)) return undefined;
-  const object = refTo("NodeRetirement", actor.metadata);
+function notBefore({ primary }: RetiringNode, now: number): Wait | undefined {
+  if (now >= (parseTime(primary.spec.notBefore) ?? 0)) return undefined;
+  const object = refTo("NodeRetirement", primary.metadata);
   return {
     reason: "NotBefore",
     object,
-    message: `may not start before ${actor.spec.notBefore}`,
+    message: `may not start before ${primary.spec.notBefore}`,
     remedy: "wait, or remove spec.notBefore",
   };
 }
 
 /** Until createdBefore has passed, a successor of the same name would match it too. */
-function identityNotSettled({ actor }: Case, now: number): Wait | undefined {
-  const { providerID, createdBefore } = actor.spec;
+function identityNotSettled({ primary }: RetiringNode, now: number): Wait | undefined {
+  const { providerID, createdBefore } = primary.spec;
   if (providerID || now >= (parseTime(createdBefore) ?? 0)) return undefined;
   return {
     reason: "NotBefore",
-    object: refTo("NodeRetirement", actor.metadata),
+    object: refTo("NodeRetirement", primary.metadata),
     message: `starts at ${createdBefore}, its createdBefore: until then it would also match a new node of the same name`,
     remedy: "wait, or make a retirement with the node's providerID or an earlier createdBefore",
   };
 }
 
-function outsideWindow(subject: Case, window: WindowState | undefined): Wait | undefined {
+function outsideWindow(retiring: RetiringNode, window: WindowState | undefined): Wait | undefined {
   if (!window || window.open) return undefined;
   const next = window.opensAt === undefined ? "none opens again" : `the next opens at ${timestamp(window.opensAt)}`;
   return {
     reason: "OutsideWindow",
-    object: policyRef(subject),
+    object: policyRef(retiring),
     message: `has no window open; ${next}`,
     remedy: "wait, or add a window",
   };
 }
 
-function machineTrouble(subject: Case, machine: Machine | undefined): Wait | undefined {
-  const { policy, actor } = subject;
+function machineTrouble(retiring: RetiringNode, machine: Machine | undefined): Wait | undefined {
+  const { policy, primary } = retiring;
   if (!machine || policy.termination !== "Auto") return undefined;
   if (machine.obstacle) return machine.obstacle;
   if (policy.replacement === "None") return machine.cannotShrink;
   // A retirement that takes over from a deleted one inherits the node that was added for it.
-  return addsNodeFirst(subject, machine) && !actor.status?.machine ? machine.cannotGrow : undefined;
+  return addsNodeFirst(retiring, machine) && !primary.status?.machine ? machine.cannotGrow : undefined;
 }

@@ -6,10 +6,10 @@ import { nextInstant, timestamp } from "../../api/time.js";
 import type { Disruption, DisruptionReason } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
 import { addsNodeFirst, isQueued } from "./admission.js";
-import { type Case, holdsSlot } from "./retiring-node.js";
+import { type RetiringNode, isActive } from "./retiring-node.js";
 import { drainSteps, ownerRecords } from "../drain/drain.js";
 import { endingOf, type MachineStep, replacementWait } from "../ending/ending.js";
-import { expiredDeadline, holdsOn, nodeOptOut, observing } from "./gates.js";
+import { expiredDeadline, closedGates, nodeOptOut, observing } from "./gates.js";
 import type { DrainContext, NodePods, PodStep } from "../drain/model.js";
 import type { WantedMarks } from "./node-marks.js";
 import { isInvoluntary } from "../triggers/occurrence.js";
@@ -29,18 +29,18 @@ export interface Advance {
   wakeAt?: number;
 }
 
-export function advance(subject: Case, snapshot: NodeSnapshot): Advance {
-  const { actor, node, policyName } = subject;
-  const urgentAt = urgencyOf(subject, snapshot.pods?.pods);
+export function advance(retiring: RetiringNode, snapshot: NodeSnapshot): Advance {
+  const { primary, node, policyName } = retiring;
+  const urgentAt = urgencyOf(retiring, snapshot.pods?.pods);
   const facts: Facts = {
-    ...factsOf(actor),
+    ...factsOf(primary),
     target: { uid: node.metadata.uid, providerID: node.spec.providerID },
     policyName,
-    cause: [actor, ...subject.mirrors].find(isInvoluntary)?.spec.reason,
+    cause: [primary, ...retiring.followers].find(isInvoluntary)?.spec.reason,
     urgentAt: urgentAt === undefined ? undefined : timestamp(Math.max(0, urgentAt)),
   };
-  const next = holdsSlot(actor) ? proceed(subject, snapshot, facts) : awaitTurn(subject, snapshot, facts);
-  return { ...next, wakeAt: nextInstant(snapshot.now, [next.wakeAt, urgentAt, subject.deadline]) };
+  const next = isActive(primary) ? proceed(retiring, snapshot, facts) : awaitTurn(retiring, snapshot, facts);
+  return { ...next, wakeAt: nextInstant(snapshot.now, [next.wakeAt, urgentAt, retiring.deadline]) };
 }
 
 /** A step's waits, each naming the step's pod. */
@@ -52,14 +52,14 @@ export function remainingOf(steps: PodStep[]): PodStep[] {
   return steps.filter(({ route }) => route !== "stay" && route !== "gone");
 }
 
-function awaitTurn(subject: Case, snapshot: NodeSnapshot, facts: Facts): Advance {
+function awaitTurn(retiring: RetiringNode, snapshot: NodeSnapshot, facts: Facts): Advance {
   const { turn, observe, pods, now, memory } = snapshot;
   if (observe) {
     const steps = pods
-      ? drainSteps(pods, { ...drainContext(snapshot, subject.node, subject), deadline: undefined }, true)
+      ? drainSteps(pods, { ...drainContext(snapshot, retiring.node, retiring), deadline: undefined }, true)
       : [];
     const foreseen = waitsOf(steps.filter(({ route }) => route === "blocked"));
-    const waits = [observing(subject), ...(turn ?? []), ...foreseen];
+    const waits = [observing(retiring), ...(turn ?? []), ...foreseen];
     const podsRemaining = remainingOf(steps).length;
     return {
       facts: { ...facts, podsRemaining },
@@ -73,23 +73,23 @@ function awaitTurn(subject: Case, snapshot: NodeSnapshot, facts: Facts): Advance
     activity: "Cordoning the node",
   };
   // Admission judged urgency by the stored instant, which an edited deadline makes wrong until it is stored again.
-  const current = facts.urgentAt === subject.actor.status?.urgentAt;
+  const current = facts.urgentAt === retiring.primary.status?.urgentAt;
   if (turn?.length !== 0 || !current) return { facts, progress, marks: { queued: isQueued(turn ?? []) } };
-  return { facts: { ...facts, startedAt: timestamp(now) }, progress, marks: cordon(subject) };
+  return { facts: { ...facts, startedAt: timestamp(now) }, progress, marks: cordon(retiring) };
 }
 
-function cordon({ actor }: Case): WantedMarks {
+function cordon({ primary }: RetiringNode): WantedMarks {
   return {
-    retirement: actor.metadata.name,
-    cordonIsOurs: actor.status?.cordoned,
-    excluded: actor.status?.leftLoadBalancersAt !== undefined,
+    retirement: primary.metadata.name,
+    cordonIsOurs: primary.status?.cordoned,
+    excluded: primary.status?.leftLoadBalancersAt !== undefined,
   };
 }
 
-function proceed(subject: Case, snapshot: NodeSnapshot, known: Facts): Advance {
-  const { actor, node } = subject;
+function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): Advance {
+  const { primary, node } = retiring;
   const { now, pods, memory, observe } = snapshot;
-  const before = actor.status?.phase as Progress["phase"] | undefined;
+  const before = primary.status?.phase as Progress["phase"] | undefined;
   const facts = {
     ...known,
     cordoned: known.cordoned ?? (node.metadata.annotations?.[CORDONED] === undefined ? undefined : true),
@@ -97,18 +97,18 @@ function proceed(subject: Case, snapshot: NodeSnapshot, known: Facts): Advance {
   const trouble = [...(memory.trouble ? [memory.trouble] : []), ...(snapshot.machine?.troubles ?? [])];
   if (!pods || (!node.spec.unschedulable && before === "Pending")) {
     const phase = before === "Blocked" || !before ? "Draining" : before;
-    return { facts, progress: { phase, waits: trouble, activity: "Cordoning the node" }, marks: cordon(subject) };
+    return { facts, progress: { phase, waits: trouble, activity: "Cordoning the node" }, marks: cordon(retiring) };
   }
 
-  const base = drainContext(snapshot, node, subject);
+  const base = drainContext(snapshot, node, retiring);
   const context = { ...base, owners: ownerRecords(pods, base) };
-  const holds = [...holdsOn(subject, context.urgent, now), ...(observe ? [observing(subject)] : [])];
+  const holds = [...closedGates(retiring, context.urgent, now), ...(observe ? [observing(retiring)] : [])];
   const drain =
-    holds.length > 0 ? held(subject, snapshot, pods, context, holds) : work(subject, snapshot, pods, context);
+    holds.length > 0 ? held(retiring, snapshot, pods, context, holds) : work(retiring, snapshot, pods, context);
   const { steps = [] } = drain;
   const remaining = remainingOf(steps).length;
-  const expired = expiredDeadline(subject);
-  const overridesNode = holds.length === 0 && !subject.involuntary && nodeOptOut(subject, now) !== undefined;
+  const expired = expiredDeadline(retiring);
+  const overridesNode = holds.length === 0 && !retiring.involuntary && nodeOptOut(retiring, now) !== undefined;
   return {
     ...drain,
     facts: {
@@ -117,7 +117,7 @@ function proceed(subject: Case, snapshot: NodeSnapshot, known: Facts): Advance {
       podsRemaining: remaining,
       nodeForcedAt: facts.nodeForcedAt ?? (overridesNode ? timestamp(now) : undefined),
       owners: context.owners.length > 0 ? context.owners : undefined,
-      disruptions: disruptionsOf(subject, snapshot, holds.length > 0 ? [] : steps, pods),
+      disruptions: disruptionsOf(retiring, snapshot, holds.length > 0 ? [] : steps, pods),
     },
     progress: {
       ...drain.progress,
@@ -129,22 +129,28 @@ function proceed(subject: Case, snapshot: NodeSnapshot, known: Facts): Advance {
 }
 
 /** Paused, or without its policy: the cordon stays, and nothing moves or is forced. */
-function held(subject: Case, snapshot: NodeSnapshot, pods: NodePods, context: DrainContext, holds: Wait[]): Advance {
+function held(
+  retiring: RetiringNode,
+  snapshot: NodeSnapshot,
+  pods: NodePods,
+  context: DrainContext,
+  holds: Wait[],
+): Advance {
   const steps = drainSteps(pods, { ...context, deadline: undefined, urgent: false }).map((step) => {
     if (step.tidies) return step;
     return { ...step, action: undefined, waits: step.action?.kind === "release" ? [] : step.waits };
   });
-  const before = subject.actor.status?.phase as Progress["phase"];
+  const before = retiring.primary.status?.phase as Progress["phase"];
   const frozen = !holds.some(needsPerson);
   const phase = before === "Pending" || (before === "Blocked" && !frozen) ? "Draining" : before;
   const drained = remainingOf(steps).length === 0 && snapshot.pods?.attachments.length === 0;
-  const waits = [...holds, ...(subject.policyMissing ? [] : waitsOf(steps))];
+  const waits = [...holds, ...(retiring.policyMissing ? [] : waitsOf(steps))];
   const progress = { phase, frozen, waits, activity: "", surged: !steps.some(({ pod }) => isReleased(pod)), drained };
-  return { facts: {}, progress, marks: cordon(subject), steps };
+  return { facts: {}, progress, marks: cordon(retiring), steps };
 }
 
-function work(subject: Case, snapshot: NodeSnapshot, pods: NodePods, context: DrainContext): Advance {
-  const { actor, policy } = subject;
+function work(retiring: RetiringNode, snapshot: NodeSnapshot, pods: NodePods, context: DrainContext): Advance {
+  const { primary, policy } = retiring;
   const { now, machine } = snapshot;
   if (machine?.ended && policy.termination !== "External") {
     const steps = pods.pods.map(
@@ -155,17 +161,17 @@ function work(subject: Case, snapshot: NodeSnapshot, pods: NodePods, context: Dr
     return {
       facts: {},
       progress: { phase: "Draining", waits, activity: "", drained },
-      marks: cordon(subject),
+      marks: cordon(retiring),
       steps,
       machine: "deleteNode",
     };
   }
 
-  const { replacedAt, terminationRequestedAt } = actor.status ?? {};
+  const { replacedAt, terminationRequestedAt } = primary.status ?? {};
   const due =
-    addsNodeFirst(subject, machine) && !replacedAt && !terminationRequestedAt && now < (subject.deadline ?? Infinity);
-  const noReplacement = due ? replacementWait(subject, snapshot) : undefined;
-  if (noReplacement) return awaitReplacementNode(subject, pods, context, noReplacement);
+    addsNodeFirst(retiring, machine) && !replacedAt && !terminationRequestedAt && now < (retiring.deadline ?? Infinity);
+  const noReplacement = due ? replacementWait(retiring, snapshot) : undefined;
+  if (noReplacement) return awaitReplacementNode(retiring, pods, context, noReplacement);
 
   const steps = drainSteps(pods, context);
   const facts: Facts = due ? { replacedAt: timestamp(now) } : {};
@@ -177,10 +183,10 @@ function work(subject: Case, snapshot: NodeSnapshot, pods: NodePods, context: Dr
     surged: !surging,
   };
   if (remainingOf(steps).length > 0)
-    return { facts, progress: { ...progress, drained: false }, marks: cordon(subject), steps };
+    return { facts, progress: { ...progress, drained: false }, marks: cordon(retiring), steps };
 
-  const { waits, drained, leftLoadBalancersAt, step, wakeAt } = endingOf(subject, snapshot, context);
-  const marks = { ...cordon(subject), excluded: true };
+  const { waits, drained, leftLoadBalancersAt, step, wakeAt } = endingOf(retiring, snapshot, context);
+  const marks = { ...cordon(retiring), excluded: true };
   return {
     facts: { ...facts, leftLoadBalancersAt },
     progress: { ...progress, waits, drained },
@@ -192,10 +198,10 @@ function work(subject: Case, snapshot: NodeSnapshot, pods: NodePods, context: Dr
 }
 
 /** Until the new node is there, pods stay. If it is put off, or time is short, those that can be surged go ahead. */
-function awaitReplacementNode(subject: Case, pods: NodePods, context: DrainContext, wait: Wait): Advance {
+function awaitReplacementNode(retiring: RetiringNode, pods: NodePods, context: DrainContext, wait: Wait): Advance {
   const planned = drainSteps(pods, { ...context, surgeOnly: true });
   const optedOut = planned.some(({ waits }) => waits?.some(({ reason }) => reason === "DoNotDisrupt"));
-  const putOff = optedOut && !context.urgent && !subject.actor.status?.machine;
+  const putOff = optedOut && !context.urgent && !retiring.primary.status?.machine;
   const steps = planned.map((step) => {
     const surges = step.route === "surge" && (putOff || context.urgent || isReleased(step.pod));
     if (surges || step.tidies || (step.disruption === "Deadline" && step.route === "delete")) return step;
@@ -203,7 +209,7 @@ function awaitReplacementNode(subject: Case, pods: NodePods, context: DrainConte
   });
   const deferred: Wait = {
     reason: "ReplacementNodeNotReady",
-    object: refTo("Node", subject.node.metadata),
+    object: refTo("Node", retiring.node.metadata),
     message: "gets no replacement while a pod is opted out, because the new node would sit idle",
     remedy: "lift the opt-out, or set a deadline",
   };
@@ -217,7 +223,7 @@ function awaitReplacementNode(subject: Case, pods: NodePods, context: DrainConte
   return {
     facts: {},
     progress,
-    marks: cordon(subject),
+    marks: cordon(retiring),
     steps,
     machine: putOff ? undefined : "replace",
     watchesNodes: true,
@@ -226,7 +232,7 @@ function awaitReplacementNode(subject: Case, pods: NodePods, context: DrainConte
 
 /** A disruption is written before each try of its act, and taken back if the pod turns out to be still there. */
 function disruptionsOf(
-  { actor }: Case,
+  { primary }: RetiringNode,
   { now, memory }: NodeSnapshot,
   steps: PodStep[],
   { pods }: NodePods,
@@ -239,7 +245,7 @@ function disruptionsOf(
   const uids = pods.filter(isLive).map(({ metadata }) => metadata.uid);
   const intact = new Set(uids.filter((uid) => !memory.attempts.get(uid)?.unanswered));
   const announced = new Set(imminent.map((entry) => `${idOf(entry)} ${entry.reason}`));
-  const recorded = (actor.status?.disruptions ?? []).filter(
+  const recorded = (primary.status?.disruptions ?? []).filter(
     (entry) => !intact.has(idOf(entry)) || announced.has(`${idOf(entry)} ${entry.reason}`),
   );
   const all = new Map<string, Disruption>();

@@ -2,51 +2,51 @@
 import { PAUSED, SAFE_TO_EVICT } from "../../api/marks.js";
 import { parseTime } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import type { Case } from "./retiring-node.js";
+import type { RetiringNode } from "./retiring-node.js";
 import { optOutOf, refTo } from "../drain/pods.js";
 import { pausedBy } from "../policy/policy.js";
 
 const CONTROL_PLANE_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-export function policyRef({ policyName }: Case): Wait["object"] {
+export function policyRef({ policyName }: RetiringNode): Wait["object"] {
   return { kind: "DrainPolicy", name: policyName ?? "(built-in defaults)" };
 }
 
 /** `urgent` says that a deadline is near, to which a node's own opt-out gives way. */
-export function holdsOn(subject: Case, urgent: boolean, now: number): Wait[] {
-  const { involuntary } = subject;
+export function closedGates(retiring: RetiringNode, urgent: boolean, now: number): Wait[] {
+  const { involuntary } = retiring;
   return [
-    ...pauses(subject),
-    policyTrouble(subject, urgent),
-    involuntary ? undefined : controlPlane(subject),
-    involuntary || urgent ? undefined : nodeOptOut(subject, now),
+    ...pauses(retiring),
+    policyTrouble(retiring, urgent),
+    involuntary ? undefined : controlPlane(retiring),
+    involuntary || urgent ? undefined : nodeOptOut(retiring, now),
   ].filter((wait) => wait !== undefined);
 }
 
-export function expiredDeadline({ actor, deadline }: Case): Wait | undefined {
-  if (deadline !== undefined || !actor.spec.deadline) return undefined;
+export function expiredDeadline({ primary, deadline }: RetiringNode): Wait | undefined {
+  if (deadline !== undefined || !primary.spec.deadline) return undefined;
   return {
     reason: "DeadlineExpired",
-    object: refTo("NodeRetirement", actor.metadata),
-    message: `has the deadline ${actor.spec.deadline}, which had passed before it was created, so it forces nothing`,
+    object: refTo("NodeRetirement", primary.metadata),
+    message: `has the deadline ${primary.spec.deadline}, which had passed before it was created, so it forces nothing`,
     remedy: "remove spec.deadline, or set a later one",
   };
 }
 
-export function observing({ actor }: Case): Wait {
+export function observing({ primary }: RetiringNode): Wait {
   return {
     reason: "Paused",
-    object: refTo("NodeRetirement", actor.metadata),
+    object: refTo("NodeRetirement", primary.metadata),
     message: "is only observed: the controller runs with --observe, and changes nothing",
     remedy: "run the controller without --observe",
   };
 }
 
-function pauses(subject: Case): Wait[] {
-  const { paused, policy } = subject;
+function pauses(retiring: RetiringNode): Wait[] {
+  const { paused, policy } = retiring;
   const sources = [
     { object: paused && refTo("NodeRetirement", paused.metadata), by: paused && pausedBy(paused) },
-    { object: policyRef(subject), by: policy.pausedBy },
+    { object: policyRef(retiring), by: policy.pausedBy },
   ];
   return sources.flatMap(({ object, by }): Wait[] => {
     if (!object || !by) return [];
@@ -57,9 +57,9 @@ function pauses(subject: Case): Wait[] {
   });
 }
 
-function policyTrouble(subject: Case, urgent: boolean): Wait | undefined {
-  const object = policyRef(subject);
-  if (subject.policyMissing) {
+function policyTrouble(retiring: RetiringNode, urgent: boolean): Wait | undefined {
+  const object = policyRef(retiring);
+  if (retiring.policyMissing) {
     const remedy = "create the policy, or delete this retirement";
     return {
       reason: "PolicyNotFound",
@@ -69,8 +69,8 @@ function policyTrouble(subject: Case, urgent: boolean): Wait | undefined {
     };
   }
   // Windows gate only the start, so a bad one is no reason to stop half-way or to miss a deadline.
-  const pastWindows = urgent || subject.involuntary || subject.actor.status?.startedAt !== undefined;
-  const problem = subject.policy.problems.find(({ field }) => !(pastWindows && field.startsWith("spec.windows")));
+  const pastWindows = urgent || retiring.involuntary || retiring.primary.status?.startedAt !== undefined;
+  const problem = retiring.policy.problems.find(({ field }) => !(pastWindows && field.startsWith("spec.windows")));
   return (
     problem && {
       reason: "PolicyInvalid",
@@ -81,7 +81,7 @@ function policyTrouble(subject: Case, urgent: boolean): Wait | undefined {
   );
 }
 
-function controlPlane({ node, policy }: Case): Wait | undefined {
+function controlPlane({ node, policy }: RetiringNode): Wait | undefined {
   const label = CONTROL_PLANE_LABELS.find((key) => node.metadata.labels?.[key] !== undefined);
   if (!label || policy.spec.allowControlPlane) return undefined;
   return {
@@ -92,7 +92,7 @@ function controlPlane({ node, policy }: Case): Wait | undefined {
   };
 }
 
-export function nodeOptOut({ node, actor }: Case, now: number): Wait | undefined {
+export function nodeOptOut({ node, primary }: RetiringNode, now: number): Wait | undefined {
   const optOut = optOutOf(node, now);
   if (!optOut || optOut.annotation === SAFE_TO_EVICT) return undefined;
   return {
@@ -100,6 +100,6 @@ export function nodeOptOut({ node, actor }: Case, now: number): Wait | undefined
     object: refTo("Node", node.metadata),
     message: `has the annotation ${optOut.annotation}: ${JSON.stringify(optOut.value)}`,
     remedy: `when the node may go: kubectl annotate node ${node.metadata.name} ${optOut.annotation}-`,
-    forcedAt: parseTime(actor.status?.urgentAt),
+    forcedAt: parseTime(primary.status?.urgentAt),
   };
 }

@@ -7,18 +7,27 @@ import { nextInstant } from "../../api/time.js";
 import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import { advance, waitsOf } from "./advance.js";
-import { type Case, caseOf, holdsSlot, isFinal, isOpen, isTarget, nodeNotFound, whyAbsent } from "./retiring-node.js";
+import {
+  type RetiringNode,
+  retiringNodeOf,
+  isActive,
+  isFinal,
+  isOpen,
+  isTarget,
+  nodeNotFound,
+  whyAbsent,
+} from "./retiring-node.js";
 import { idleSteps } from "../drain/drain.js";
 import { type MachineStep, replacementNodeOf } from "../ending/ending.js";
 import type { PodStep } from "../drain/model.js";
 import { guardReplacement, markNode, type NodePatch, type WantedMarks } from "./node-marks.js";
 import { isMadeByPolicy, isWithdrawn, withDeclined } from "../triggers/occurrence.js";
 import { drainContext, type NodeSnapshot } from "./snapshot.js";
-import { factsOf, finalStatus, mirrorStatus, restamped, unfinishedStatus } from "../status/status.js";
+import { factsOf, finalStatus, followerStatus, restamped, unfinishedStatus } from "../status/status.js";
 
 /** To be carried out in this order, so that each intent is stored before its act. */
 export interface NodeDecision {
-  subject: Case | undefined;
+  retiring: RetiringNode | undefined;
   /** These get the undo finalizer. */
   protect: NodeRetirement[];
   statuses: Map<NodeRetirement, RetirementStatus>;
@@ -33,15 +42,16 @@ export interface NodeDecision {
 
 export function decideNode(snapshot: NodeSnapshot): NodeDecision {
   const { now, node, nodeName, retirements, fleet, pods, observe } = snapshot;
-  const subject = caseOf(node, retirements, fleet.policies);
-  const next = subject && advance(subject, snapshot);
+  const retiring = retiringNodeOf(node, retirements, fleet.policies);
+  const next = retiring && advance(retiring, snapshot);
   const statuses = new Map<NodeRetirement, RetirementStatus>();
   let wakeAt = next?.wakeAt;
-  if (subject && next) {
-    const { actor, mirrors, policy } = subject;
-    const report = unfinishedStatus(actor, next.facts, { ...next.progress, blockedAfter: policy.blockedAfter }, now);
-    statuses.set(actor, report.status);
-    for (const mirror of mirrors) statuses.set(mirror, mirrorStatus(mirror, actor.metadata.name, report.status, now));
+  if (retiring && next) {
+    const { primary, followers, policy } = retiring;
+    const report = unfinishedStatus(primary, next.facts, { ...next.progress, blockedAfter: policy.blockedAfter }, now);
+    statuses.set(primary, report.status);
+    for (const follower of followers)
+      statuses.set(follower, followerStatus(follower, primary.metadata.name, report.status, now));
     wakeAt = nextInstant(now, [wakeAt, report.wakeAt]);
   }
   const strays = retirements.filter((retirement) => isOpen(retirement) && !statuses.has(retirement));
@@ -49,22 +59,23 @@ export function decideNode(snapshot: NodeSnapshot): NodeDecision {
   for (const finished of retirements.filter(isFinal)) statuses.set(finished, restamped(finished));
 
   const active = next?.marks.retirement !== undefined;
-  const idle = node && pods && !active ? idleSteps(pods, snapshot.claims, drainContext(snapshot, node, undefined)) : [];
+  const idle =
+    node && pods && !active ? idleSteps(pods, snapshot.deferrals, drainContext(snapshot, node, undefined)) : [];
   const undoing = retirements.filter((retirement) => !isFinal(retirement) && !isOpen(retirement));
-  const replacement = subject && active ? replacementNodeOf(subject, fleet.nodes) : undefined;
+  const replacement = retiring && active ? replacementNodeOf(retiring, fleet.nodes) : undefined;
   const own = node && markNode(node, withUndo(next?.marks ?? {}, undoing, node));
   const patches = [...(own ? [own] : []), ...guardReplacement(nodeName, replacement, fleet.nodes)];
 
   const tidying = idle.filter(({ tidies }) => tidies);
-  const unread = node !== undefined && !pods && undoing.some(holdsSlot);
+  const unread = node !== undefined && !pods && undoing.some(isActive);
   const clean = patches.length === 0 && tidying.length === 0 && !unread;
   const obstacles = [...(snapshot.memory.trouble ? [snapshot.memory.trouble] : []), ...waitsOf(tidying)];
   if (!clean && obstacles.length > 0) for (const stuck of undoing) statuses.set(stuck, blocked(stuck, obstacles, now));
 
   const finalized = ({ metadata }: NodeRetirement): boolean => metadata.finalizers?.includes(UNDO_FINALIZER) ?? false;
   const decision: NodeDecision = {
-    subject,
-    protect: subject ? [subject.actor, ...subject.mirrors].filter((retirement) => !finalized(retirement)) : [],
+    retiring,
+    protect: retiring ? [retiring.primary, ...retiring.followers].filter((retirement) => !finalized(retirement)) : [],
     statuses,
     patches,
     steps: next?.steps ?? idle,

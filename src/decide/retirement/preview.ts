@@ -5,7 +5,7 @@ import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
 import { admit, type FleetView } from "./admission.js";
 import { waitsOf } from "./advance.js";
-import { caseOf } from "./retiring-node.js";
+import { retiringNodeOf } from "./retiring-node.js";
 import { drainSteps, ownerRecords } from "../drain/drain.js";
 import type { NodePods, PodStep, Route } from "../drain/model.js";
 import { isServing } from "../drain/pods.js";
@@ -46,8 +46,8 @@ export function previewNode(
 ): NodePreview | undefined {
   const nodeName = node.metadata.name;
   const retirements = fleet.retirements.filter(({ spec }: NodeRetirement) => spec.nodeName === nodeName);
-  const subject = caseOf(node, retirements, fleet.policies);
-  if (!subject) return undefined;
+  const retiring = retiringNodeOf(node, retirements, fleet.policies);
+  if (!retiring) return undefined;
   const turn = admit(fleet).turns.get(nodeName) ?? [];
   const machine = fleet.machineOf(node);
   const memory = { attempts: new Map(), happened: [] };
@@ -60,8 +60,8 @@ export function previewNode(
     turn,
     machine,
     pods,
-    claims: [],
-    isClaimed: () => false,
+    deferrals: [],
+    isDeferred: () => false,
     memory,
     observe: false,
   };
@@ -69,7 +69,7 @@ export function previewNode(
   const nodes = fleet.nodes.map((each) =>
     cordoned.has(each.metadata.name) ? { ...each, spec: { ...each.spec, unschedulable: true } } : each,
   );
-  const base = { ...drainContext(snapshot, node, subject, together), nodes };
+  const base = { ...drainContext(snapshot, node, retiring, together), nodes };
   const steps = drainSteps(pods, { ...base, owners: ownerRecords(pods, base) }, true);
   // Near a deadline, a held pod is surged if it can be, and is deleted if not.
   const isDoomed = ({ pod, route, waits }: PodStep): boolean => {
@@ -83,7 +83,7 @@ export function previewNode(
     return serving.length > 0 && serving.every((pod) => deleted.has(pod.metadata.uid));
   };
   return {
-    policyName: subject.policyName,
+    policyName: retiring.policyName,
     turn,
     machine,
     pods: steps.map(({ pod, route, note, disruption, waits = [], action }) => {

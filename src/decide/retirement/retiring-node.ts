@@ -9,11 +9,11 @@ import type { Wait } from "../../api/waits.js";
 import { isInvoluntary } from "../triggers/occurrence.js";
 import { governingPolicy, pausedBy, type Policy, resolvePolicy } from "../policy/policy.js";
 
-/** The retirements that mean one live node. One acts, and the others mirror it. */
-export interface Case {
+/** The retirements that mean one live node. One acts, and the others follower it. */
+export interface RetiringNode {
   node: Node;
-  actor: NodeRetirement;
-  mirrors: NodeRetirement[];
+  primary: NodeRetirement;
+  followers: NodeRetirement[];
   policyName: string | undefined;
   /** The defaults stand in when the named policy is missing; nothing may then be done under them. */
   policy: Policy;
@@ -34,7 +34,7 @@ export function isOpen(retirement: NodeRetirement): boolean {
   return !isFinal(retirement) && !retirement.metadata.deletionTimestamp;
 }
 
-export function holdsSlot(retirement: NodeRetirement): boolean {
+export function isActive(retirement: NodeRetirement): boolean {
   return !isFinal(retirement) && retirement.status?.startedAt !== undefined;
 }
 
@@ -68,33 +68,33 @@ export function whyAbsent({ spec }: NodeRetirement, node: Node | undefined, node
   return `There is no node ${spec.nodeName}${near ? `; did you mean ${near}?` : ""}`;
 }
 
-export function caseOf(
+export function retiringNodeOf(
   node: Node | undefined,
   retirements: readonly NodeRetirement[],
   policies: readonly Policy[],
-): Case | undefined {
+): RetiringNode | undefined {
   const group = retirements
     .filter((retirement) => isOpen(retirement) && isTarget(retirement, node))
-    .sort((a, b) => Number(holdsSlot(b)) - Number(holdsSlot(a)) || createdAt(a) - createdAt(b) || byName(a, b));
-  const [actor, ...mirrors] = group;
-  if (!actor || !node) return undefined;
-  const policyName = holdsSlot(actor)
-    ? actor.status?.policyName
-    : (actor.spec.policyName ?? governingPolicy(node, policies)?.name);
+    .sort((a, b) => Number(isActive(b)) - Number(isActive(a)) || createdAt(a) - createdAt(b) || byName(a, b));
+  const [primary, ...followers] = group;
+  if (!primary || !node) return undefined;
+  const policyName = isActive(primary)
+    ? primary.status?.policyName
+    : (primary.spec.policyName ?? governingPolicy(node, policies)?.name);
   const named = policies.find(({ name }) => name === policyName);
   const deadlines = group.map(forcingDeadline).filter((deadline) => deadline !== undefined);
   // The emergency annotation stops the node's retirement on whichever of them it is put.
-  const stopped = mirrors.find((mirror) => pausedBy(mirror)?.includes(PAUSED));
+  const stopped = followers.find((follower) => pausedBy(follower)?.includes(PAUSED));
   return {
     node,
-    actor,
-    mirrors,
+    primary,
+    followers,
     policyName,
     policy: named ?? resolvePolicy(),
     policyMissing: policyName !== undefined && !named,
     deadline: deadlines.length > 0 ? Math.min(...deadlines) : undefined,
     involuntary: group.some(isInvoluntary),
-    paused: pausedBy(actor) ? actor : stopped,
+    paused: pausedBy(primary) ? primary : stopped,
   };
 }
 

@@ -4,9 +4,10 @@ import { isBeingRemoved } from "../../api/objects.js";
 import { parseTime } from "../../api/time.js";
 import type { Disruption, NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { type Case, holdsSlot } from "./retiring-node.js";
+import { type RetiringNode, isActive } from "./retiring-node.js";
 import { urgentAt } from "../drain/deadline.js";
-import type { Attempt, Claim, DrainContext, NodePods } from "../drain/model.js";
+import type { Attempt, DrainContext, NodePods } from "../drain/model.js";
+import type { EvictionDeferral } from "../guard/deferrals.js";
 import { governingPolicy, type Policy, resolvePolicy } from "../policy/policy.js";
 
 /** All that the decision about one node reads. */
@@ -22,9 +23,9 @@ export interface NodeSnapshot {
   machine: Machine | undefined;
   /** Undefined when they are not needed, or could not be read. */
   pods: NodePods | undefined;
-  claims: readonly Claim[];
+  deferrals: readonly EvictionDeferral[];
   /** The guard has claimed this pod, on any node, or has just let someone else evict it. */
-  isClaimed(podUid: string): boolean;
+  isDeferred(podUid: string): boolean;
   memory: Memory;
   observe: boolean;
 }
@@ -42,30 +43,30 @@ export interface Memory {
 
 /** `alsoLeaving` names nodes that are taken as retiring, beside those that are. */
 export function drainContext(
-  snapshot: Pick<NodeSnapshot, "now" | "fleet" | "isClaimed"> & Partial<NodeSnapshot>,
+  snapshot: Pick<NodeSnapshot, "now" | "fleet" | "isDeferred"> & Partial<NodeSnapshot>,
   node: Node,
-  subject: Case | undefined,
+  retiring: RetiringNode | undefined,
   alsoLeaving: string[] = [],
 ): DrainContext {
   const { now, fleet, machine } = snapshot;
-  const leaving = new Set([...alsoLeaving, ...fleet.retirements.filter(holdsSlot).map(({ spec }) => spec.nodeName)]);
-  if (subject) leaving.add(node.metadata.name);
-  const policy = subject?.policy ?? governingPolicy(node, fleet.policies) ?? resolvePolicy();
-  const status = subject?.actor.status;
+  const leaving = new Set([...alsoLeaving, ...fleet.retirements.filter(isActive).map(({ spec }) => spec.nodeName)]);
+  if (retiring) leaving.add(node.metadata.name);
+  const policy = retiring?.policy ?? governingPolicy(node, fleet.policies) ?? resolvePolicy();
+  const status = retiring?.primary.status;
   return {
     now,
     node,
     policy,
-    releasedBy: subject?.actor.metadata.name ?? "eviction-guard",
+    releasedBy: retiring?.primary.metadata.name ?? "eviction-guard",
     startedAt: parseTime(status?.startedAt) ?? now,
-    deadline: subject?.deadline,
-    urgent: subject !== undefined && now >= (urgencyOf(subject, snapshot.pods?.pods) ?? Infinity),
-    machineWillEnd: machine !== undefined && (policy.termination === "Auto" || subject?.involuntary === true),
+    deadline: retiring?.deadline,
+    urgent: retiring !== undefined && now >= (urgencyOf(retiring, snapshot.pods?.pods) ?? Infinity),
+    machineWillEnd: machine !== undefined && (policy.termination === "Auto" || retiring?.involuntary === true),
     nodes: fleet.nodes,
     retirements: fleet.retirements,
-    isLeaving: (pod) => leaving.has(pod.spec.nodeName ?? "") || snapshot.isClaimed(pod.metadata.uid),
-    isClaimed: (pod) => snapshot.isClaimed(pod.metadata.uid),
-    nodeStays: !subject && !isBeingRemoved(node),
+    isLeaving: (pod) => leaving.has(pod.spec.nodeName ?? "") || snapshot.isDeferred(pod.metadata.uid),
+    isDeferred: (pod) => snapshot.isDeferred(pod.metadata.uid),
+    nodeStays: !retiring && !isBeingRemoved(node),
     owners: status?.owners ?? [],
     attempts: snapshot.memory?.attempts ?? new Map(),
     blockers: status?.blockers ?? [],
@@ -73,7 +74,7 @@ export function drainContext(
 }
 
 /** When the deadline starts to override, given the pods that are still there. */
-export function urgencyOf({ deadline, policy, actor }: Case, pods: Pod[] | undefined): number | undefined {
+export function urgencyOf({ deadline, policy, primary }: RetiringNode, pods: Pod[] | undefined): number | undefined {
   if (deadline === undefined) return undefined;
-  return pods ? urgentAt(deadline, policy, pods) : parseTime(actor.status?.urgentAt);
+  return pods ? urgentAt(deadline, policy, pods) : parseTime(primary.status?.urgentAt);
 }

@@ -73,10 +73,10 @@ export function policyStatus(situation: PolicySituation): PolicyStatus {
   const progress = stall ? undefined : progressOf(situation, tally);
 
   const why = stall ?? progress ?? atRest(situation, lost);
-  const verdicts: Verdict[] = [{ type: "Ready", holds: !stall && !progress, ...why }];
-  if (stall ?? progress) verdicts.push({ type: stall ? "Stalled" : "Reconciling", holds: true, ...why });
+  const verdicts: Verdict[] = [{ type: "Ready", isTrue: !stall && !progress, ...why }];
+  if (stall ?? progress) verdicts.push({ type: stall ? "Stalled" : "Reconciling", isTrue: true, ...why });
   for (const [type, message] of Object.entries({ TooManyUnhealthy: tooManyUnhealthy, NodeLabelMissing: lost })) {
-    if (message) verdicts.push({ type, holds: true, reason: type, message });
+    if (message) verdicts.push({ type, isTrue: true, reason: type, message });
   }
   return {
     observedGeneration: object.metadata.generation,

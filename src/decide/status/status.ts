@@ -1,4 +1,4 @@
-// Turns waits into the status that people, kubectl, Argo CD and Flux read.
+// AdmissionQueue waits into the status that people, kubectl, Argo CD and Flux read.
 import type { Condition } from "../../api/k8s.js";
 import { LIMITS } from "../../api/limits.js";
 import { compareText, groupBy, keyOf } from "../../api/objects.js";
@@ -29,7 +29,7 @@ export interface Report {
   wakeAt?: number;
 }
 
-export type Verdict = Pick<Condition, "type" | "reason" | "message"> & { holds: boolean };
+export type Verdict = Pick<Condition, "type" | "reason" | "message"> & { isTrue: boolean };
 
 export function unfinishedStatus(retirement: NodeRetirement, facts: Facts, progress: Progress, now: number): Report {
   const previous = retirement.status?.blockers ?? [];
@@ -54,8 +54,8 @@ export function unfinishedStatus(retirement: NodeRetirement, facts: Facts, progr
   const message = first ? `${plainText(describeBlocker(first), LIMITS.message - 40)}${more}` : progress.activity;
   const reason = phase === "Blocked" ? (first?.reason ?? phase) : phase;
   const verdicts: Verdict[] = [
-    { type: "Ready", holds: false, reason, message },
-    { type: phase === "Blocked" ? "Stalled" : "Reconciling", holds: true, reason, message },
+    { type: "Ready", isTrue: false, reason, message },
+    { type: phase === "Blocked" ? "Stalled" : "Reconciling", isTrue: true, reason, message },
     milestone("Surged", progress.surged, "NoReplacementAwaited", "ReplacementAwaited"),
     milestone("Drained", progress.drained, "Drained", "NotDrained"),
   ];
@@ -72,7 +72,7 @@ export function finalStatus(
   message: string,
   now: number,
 ): RetirementStatus {
-  const verdicts: Verdict[] = [{ type: "Ready", holds: true, reason: outcome, message }];
+  const verdicts: Verdict[] = [{ type: "Ready", isTrue: true, reason: outcome, message }];
   if (outcome === "Retired" || outcome === "Forced") {
     verdicts.push(milestone("Surged", true, "NoReplacementAwaited", ""), milestone("Drained", true, "Drained", ""));
   }
@@ -84,10 +84,10 @@ export function finalStatus(
   );
 }
 
-/** The actor's status, without the slot and the cordon, which are the actor's alone. */
-export function mirrorStatus(
-  mirror: NodeRetirement,
-  actorName: string,
+/** The primary's status, without the slot and the cordon, which are the primary's alone. */
+export function followerStatus(
+  follower: NodeRetirement,
+  primaryName: string,
   status: RetirementStatus,
   now: number,
 ): RetirementStatus {
@@ -96,11 +96,11 @@ export function mirrorStatus(
     return {
       type,
       reason,
-      holds: value === "True",
-      message: message && `Follows NodeRetirement ${actorName}: ${message}`,
+      isTrue: value === "True",
+      message: message && `Follows NodeRetirement ${primaryName}: ${message}`,
     };
   });
-  return assemble(mirror, shared, verdicts, now);
+  return assemble(follower, shared, verdicts, now);
 }
 
 /** Only the generation moves on: a finished retirement's spec can still be edited. */
@@ -166,8 +166,8 @@ function capped(sorted: Blocker[]): Blocker[] {
   return sorted.filter((blocker) => leads.has(blocker) || room-- > 0);
 }
 
-function milestone(type: string, holds: boolean | undefined, reached: string, awaited: string): Verdict {
-  return { type, holds: holds === true, reason: holds ? reached : holds === undefined ? "NotStarted" : awaited };
+function milestone(type: string, isTrue: boolean | undefined, reached: string, awaited: string): Verdict {
+  return { type, isTrue: isTrue === true, reason: isTrue ? reached : isTrue === undefined ? "NotStarted" : awaited };
 }
 
 function assemble(
@@ -188,8 +188,8 @@ export function conditionsFrom(
   { metadata, status }: NodeRetirement | DrainPolicy,
   now: number,
 ): Condition[] {
-  return verdicts.map(({ type, holds, reason, message = "" }) => {
-    const value = holds ? "True" : "False";
+  return verdicts.map(({ type, isTrue, reason, message = "" }) => {
+    const value = isTrue ? "True" : "False";
     const before = status?.conditions?.find((condition) => condition.type === type && condition.status === value);
     return {
       type,

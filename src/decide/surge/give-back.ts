@@ -83,7 +83,7 @@ export function repairOf(view: PodView): PodStep | undefined {
 }
 
 /** What becomes of a released pod that nothing claims any more. */
-export function unclaimedStep(view: PodView, now: number): PodStep {
+export function abandonedSurgeStep(view: PodView, now: number): PodStep {
   const { pod, workload } = view;
   const repair = repairOf(view);
   if (repair) return repair;

@@ -1,7 +1,7 @@
 import { POLICY_DEFAULTS as DEFAULTS } from "../../api/defaults.js";
 import type { Condition, Node } from "../../api/k8s.js";
 import { byName, compareText, conditionOf, createdAt, groupBy, zoneOf } from "../../api/objects.js";
-import type { ClaimLookup } from "../../api/owners.js";
+import type { NodeClaimLookup } from "../../api/owners.js";
 import { count, listSome } from "../../api/text.js";
 import { nextInstant, parseDuration, parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { PolicySpec, TriggerType } from "../../api/types.js";
@@ -16,7 +16,7 @@ export interface TriggerInput {
   /** The nodes that the policy governs: see `nodesByPolicy`. */
   nodes: readonly Node[];
   /** Without it, `karpenterDrift` matches nothing. */
-  claimOf?: ClaimLookup;
+  nodeClaimOf?: NodeClaimLookup;
   now: number;
 }
 
@@ -47,7 +47,7 @@ export function nodesByPolicy(nodes: readonly Node[], policies: readonly Policy[
 }
 
 /** What a policy's `createdBefore`, `maxAge`, `nodeConditions` and `karpenterDrift` ask for now. */
-export function evaluateTriggers({ policy, nodes, claimOf, now }: TriggerInput): Triggered {
+export function evaluateTriggers({ policy, nodes, nodeClaimOf, now }: TriggerInput): Triggered {
   const { retire, nodeSelector } = policy.spec;
   // A policy with a bad field may not mean what it says, and one with no selector never said "every node".
   if (!retire || !nodeSelector || policy.name === undefined || policy.problems.length > 0) return { occurrences: [] };
@@ -55,7 +55,7 @@ export function evaluateTriggers({ policy, nodes, claimOf, now }: TriggerInput):
   const tooManyUnhealthy = outbreak(retire, nodes);
   const detectors = [
     tooManyUnhealthy ? undefined : nodeConditions(retire),
-    karpenterDrift(retire, claimOf),
+    karpenterDrift(retire, nodeClaimOf),
     createdBefore(retire),
     maxAge(retire),
   ].filter((detector) => detector !== undefined);
@@ -120,11 +120,11 @@ function nodeConditions(retire: Retire): Detector | undefined {
     });
 }
 
-function karpenterDrift(retire: Retire, claimOf: ClaimLookup | undefined): Detector | undefined {
-  if (!retire.karpenterDrift || !claimOf) return undefined;
+function karpenterDrift(retire: Retire, nodeClaimOf: NodeClaimLookup | undefined): Detector | undefined {
+  if (!retire.karpenterDrift || !nodeClaimOf) return undefined;
   const minNodeAge = minNodeAgeOf(retire);
   return (node) => {
-    const claim = claimOf(node);
+    const claim = nodeClaimOf(node);
     const drifted = claim && conditionOf(claim, "Drifted");
     if (!claim || drifted?.status !== "True" || claim.metadata.deletionTimestamp) return [];
     return [

@@ -1,6 +1,6 @@
 // Feeds a World to the decision core, and applies what it decides.
 import { admit } from "../../../src/decide/retirement/admission.js";
-import { caseOf } from "../../../src/decide/retirement/retiring-node.js";
+import { retiringNodeOf } from "../../../src/decide/retirement/retiring-node.js";
 import { decideNode } from "../../../src/decide/retirement/node.js";
 import { resolvePolicy } from "../../../src/decide/policy/policy.js";
 import { readNodePods } from "../../../src/snapshot/pods.js";
@@ -35,7 +35,7 @@ export async function decide(world: World, nodeName: string, overrides = {}) {
   const { reader, fleet } = sourcesOf(world);
   const node = world.node(nodeName);
   const retirements = world.retirements.filter(({ spec }) => spec.nodeName === nodeName);
-  const policy = caseOf(node, retirements, fleet.policies)?.policy ?? resolvePolicy();
+  const policy = retiringNodeOf(node, retirements, fleet.policies)?.policy ?? resolvePolicy();
   return decideNode({
     now,
     nodeName,
@@ -45,8 +45,8 @@ export async function decide(world: World, nodeName: string, overrides = {}) {
     turn: admit(fleet).turns.get(nodeName),
     machine: undefined,
     pods: await readNodePods(reader, nodeName, { policy }),
-    claims: [],
-    isClaimed: () => false,
+    deferrals: [],
+    isDeferred: () => false,
     memory: { attempts: new Map(), happened: [] },
     observe: false,
     ...overrides,

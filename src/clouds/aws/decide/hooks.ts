@@ -1,4 +1,4 @@
-import type { Ending, Hook, Member } from "../model.js";
+import type { TerminationActivity, Hook, Member } from "../model.js";
 import { POLICY_DEFAULTS } from "../../../api/defaults.js";
 import type { Node } from "../../../api/k8s.js";
 import { MINUTE, timestamp } from "../../../api/time.js";
@@ -10,7 +10,7 @@ import type { Policy } from "../../../decide/policy/policy.js";
 export interface HeldInstance extends Member {
   /** Undefined while they cannot be read. */
   hooks?: Hook[];
-  ending?: Ending;
+  ending?: TerminationActivity;
   firstSeen: number;
   node?: Node;
   /** The policy that governs the node. */

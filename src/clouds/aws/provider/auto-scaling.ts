@@ -1,5 +1,5 @@
 import type { ActivitiesType, AutoScalingGroup } from "@aws-sdk/client-auto-scaling";
-import type { Ending, Group, Hook } from "../model.js";
+import type { TerminationActivity, Group, Hook } from "../model.js";
 import { HOUR, SECOND } from "../../../api/time.js";
 import { allPages, type AwsClients, chunks } from "./clients.js";
 import { asAwsError } from "./errors.js";
@@ -55,8 +55,8 @@ export class AutoScalingApi {
   }
 
   /** Why and since when the group ends these instances, for those that its recent history names. */
-  async endings(AutoScalingGroupName: string, instanceIds: string[]): Promise<Map<string, Ending>> {
-    const endings = new Map<string, Ending>();
+  async endings(AutoScalingGroupName: string, instanceIds: string[]): Promise<Map<string, TerminationActivity>> {
+    const endings = new Map<string, TerminationActivity>();
     let NextToken: string | undefined;
     for (let pages = 0; pages < ACTIVITY_PAGES; pages++) {
       const page = await this.activities(AutoScalingGroupName, NextToken);

@@ -1,4 +1,4 @@
-import { type Ending, type Group, HELD, type Hook, instanceIdOf, isLive, type Member } from "../model.js";
+import { type TerminationActivity, type Group, HELD, type Hook, instanceIdOf, isLive, type Member } from "../model.js";
 import type { Node } from "../../../api/k8s.js";
 import { isReady } from "../../../api/objects.js";
 import type { AutoScalingApi } from "./auto-scaling.js";
@@ -15,7 +15,7 @@ export interface Reading<T> {
 /** An instance that a termination hook holds. */
 export interface Held extends Member {
   hooks: Reading<Hook[]>;
-  ending: Reading<Ending>;
+  ending: Reading<TerminationActivity>;
   firstSeen: number;
 }
 
