@@ -26,6 +26,10 @@ export default defineConfig({
         },
       },
       { test: { ...onControlPlane, name: "faults", include: ["test/faults/**/*.test.ts"] } },
+      // `npm test` leaves out the next three: they need conda-forge's programs, root, or other projects' controllers.
+      { test: { ...onControlPlane, name: "conda", include: ["test/conda/**/*.test.ts"] } },
+      { test: { ...onControlPlane, name: "real", include: ["test/real/**/*.test.ts"] } },
+      { test: { ...onControlPlane, name: "peers", include: ["test/peers/**/*.test.ts"] } },
       {
         test: {
           ...onControlPlane,

@@ -4,8 +4,16 @@ import { DAY, timestamp } from "../api/time.js";
 import type { KubeClient } from "../kube/client.js";
 import { NODES, PODS } from "../kube/resources.js";
 import { WatchCache } from "../kube/watch-cache.js";
-import { mergeStatus } from "./nodes.js";
-import { type Delays, NEW_POD_STATE, nextStep, type PodMemory, type SimulatedPod, statusFor } from "./pod-life.js";
+import { mergeStatus, type SimulatedNode } from "./nodes.js";
+import {
+  CRASH_AFTER,
+  type Delays,
+  NEW_POD_STATE,
+  nextStep,
+  type PodMemory,
+  type SimulatedPod,
+  statusFor,
+} from "./pod-life.js";
 
 interface Tracked extends PodMemory {
   uid: string;
@@ -20,7 +28,7 @@ const RETRY_MS = 250;
 export class Kubelets {
   readonly nodes: WatchCache<Node>;
   /** Bound pods, cut down to what a kubelet reads. */
-  private readonly pods: WatchCache<SimulatedPod>;
+  readonly pods: WatchCache<SimulatedPod>;
   private readonly tracked = new Map<string, Tracked>();
   private readonly due = new Set<string>();
   private readonly busy = new Set<string>();
@@ -55,6 +63,7 @@ export class Kubelets {
       ip: this.nextAddress(),
       boundAt: Date.now(),
       hasBeenReady: false,
+      runs: [],
     };
     if (pod.metadata.deletionTimestamp) memory.deletedAt ??= Date.now();
     this.tracked.set(key, memory);
@@ -103,6 +112,8 @@ export class Kubelets {
   /** Returns when to look again, if the pod does not change before then. */
   private async act(pod: SimulatedPod, memory: Tracked): Promise<number | undefined> {
     const now = Date.now();
+    const wasChanged = memory.reported !== undefined && memory.reported.ready !== isReady(pod);
+    memory.changedAt = wasChanged ? (memory.changedAt ?? now) : undefined;
     const step = nextStep(pod, this.nodes.get(pod.spec.nodeName ?? ""), memory, this.delays, now);
     switch (step.kind) {
       case "rest":
@@ -116,11 +127,20 @@ export class Kubelets {
         });
         memory.reported = undefined;
         return undefined;
-      case "report":
-        await this.report(pod, statusFor(pod, step.state, step.ready, memory.ip, now));
-        memory.reported = step;
+      case "start":
+        memory.runs.push(step.run);
+        return this.act(pod, memory);
+      case "end":
+        step.run.end = { at: now, cause: step.cause };
+        return this.act(pod, memory);
+      case "report": {
+        const report = { ...step, since: memory.reported?.ready === step.ready ? memory.reported.since : now };
+        await this.report(pod, statusFor(pod, report, memory.runs, memory.ip, now));
+        memory.reported = report;
+        memory.changedAt = undefined;
         memory.hasBeenReady ||= step.ready;
         return now;
+      }
     }
   }
 
@@ -129,8 +149,9 @@ export class Kubelets {
   }
 }
 
-function bearingOnPods(node: Node): string {
-  return `${isReady(node)} ${node.metadata.annotations?.[NEW_POD_STATE]}`;
+function bearingOnPods(node: SimulatedNode): string {
+  const { annotations = {} } = node.metadata;
+  return [isReady(node), annotations[NEW_POD_STATE], annotations[CRASH_AFTER], node.status?.nodeInfo?.bootID].join();
 }
 
 function trim({ metadata, spec, status }: SimulatedPod): SimulatedPod {
@@ -138,7 +159,12 @@ function trim({ metadata, spec, status }: SimulatedPod): SimulatedPod {
   const containers = spec.containers?.map(({ name, image }) => ({ name, image }));
   return {
     metadata: kept,
-    spec: { nodeName: spec.nodeName, readinessGates: spec.readinessGates, containers },
+    spec: {
+      nodeName: spec.nodeName,
+      readinessGates: spec.readinessGates,
+      restartPolicy: spec.restartPolicy,
+      containers,
+    },
     status: { phase: status?.phase, startTime: status?.startTime, conditions: status?.conditions },
   };
 }

@@ -1,8 +1,20 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
 import type { Condition, KubeObject, Node, OwnerReference, StringMap, Taint } from "../api/k8s.js";
 import { timestamp } from "../api/time.js";
 import type { KubeClient } from "../kube/client.js";
 import { NODES, pathOf, type Resource } from "../kube/resources.js";
+import { KUBERNETES_VERSION } from "./releases.js";
+
+export interface NodeInfo {
+  bootID?: string;
+  kubeletVersion?: string;
+  kernelVersion?: string;
+  osImage?: string;
+  containerRuntimeVersion?: string;
+}
+
+export type SimulatedNode = Node & { status?: { nodeInfo?: NodeInfo } };
 
 export interface NodeOptions {
   labels?: StringMap;
@@ -15,7 +27,18 @@ export interface NodeOptions {
   /** False: it has registered, and its kubelet is not Ready yet. */
   ready?: boolean;
   maxPods?: number;
+  /** Merged over 64 CPUs and 256Gi of memory. */
+  allocatable?: StringMap;
+  nodeInfo?: NodeInfo;
 }
+
+const NODE_INFO = {
+  kubeletVersion: `v${KUBERNETES_VERSION}`,
+  kernelVersion: "6.12.0",
+  osImage: "Sandbox Linux 1",
+  containerRuntimeVersion: "simulated://1",
+  operatingSystem: "linux",
+};
 
 const READY = {
   True: { reason: "KubeletReady", message: "kubelet is posting ready status" },
@@ -39,11 +62,17 @@ export class SimulatedNodes {
       ...options.labels,
     };
     const notReady = ready ? [] : [{ key: "node.kubernetes.io/not-ready", effect: "NoSchedule" }];
-    const capacity = { cpu: "64", memory: "256Gi", pods: String(maxPods) };
+    const capacity = { cpu: "64", memory: "256Gi", pods: String(maxPods), ...options.allocatable };
+    const nodeInfo = { ...NODE_INFO, bootID: randomUUID(), ...options.nodeInfo };
     return this.client.create(NODES, {
       metadata: { name, labels, annotations, ownerReferences },
       spec: { providerID, taints: [...notReady, ...(options.taints ?? [])] },
-      status: { capacity, allocatable: capacity, conditions: [readyCondition(ready ? "True" : "False", Date.now())] },
+      status: {
+        capacity,
+        allocatable: capacity,
+        nodeInfo,
+        conditions: [readyCondition(ready ? "True" : "False", Date.now())],
+      },
     });
   }
 
@@ -58,6 +87,22 @@ export class SimulatedNodes {
   /** The machine is dead: its pods turn unready, and those that are deleted stay Terminating. */
   kill(name: string, since = Date.now()): Promise<Node> {
     return this.setCondition(name, readyCondition("Unknown", since));
+  }
+
+  /** The machine starts: it is Ready under a new boot ID, perhaps with new versions, and its pods restart. */
+  boot(name: string, nodeInfo: NodeInfo = {}): Promise<Node> {
+    const status = {
+      nodeInfo: { bootID: randomUUID(), ...nodeInfo },
+      conditions: [readyCondition("True", Date.now())],
+    };
+    return mergeStatus(this.client, NODES, { name }, status);
+  }
+
+  /** `kill`, and `boot` after `downMs`. */
+  async reboot(name: string, { downMs = 500, nodeInfo }: { downMs?: number; nodeInfo?: NodeInfo } = {}): Promise<Node> {
+    await this.kill(name);
+    await delay(downMs);
+    return this.boot(name, nodeInfo);
   }
 
   setCondition(name: string, condition: Condition): Promise<Node> {

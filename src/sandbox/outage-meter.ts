@@ -5,34 +5,44 @@ import { resource } from "../kube/resources.js";
 import { WatchCache } from "../kube/watch-cache.js";
 
 interface EndpointSlice extends KubeObject {
-  endpoints?: { conditions?: { ready?: boolean } }[] | null;
+  endpoints?: { conditions?: { ready?: boolean }; targetRef?: { uid?: string } }[] | null;
 }
 
 interface History {
-  readyBySlice: Map<string, number>;
+  /** For each EndpointSlice, the pod uid of each ready endpoint. */
+  readyBySlice: Map<string, string[]>;
   downSince?: number;
   pastOutageMs: number;
 }
 
 const ENDPOINT_SLICES = resource<EndpointSlice>("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 
-/** An outage is the time for which a Service that has had a ready endpoint has none. */
+/**
+ * An outage is the time for which a Service that has had a ready endpoint has none. An endpoint that names a deleted
+ * pod does not count: the EndpointSlice may be out of date, and nothing answers at that address.
+ */
 export class OutageMeter {
   private readonly slices: WatchCache<EndpointSlice>;
   private readonly services = new Map<string, History>();
+  private readonly deletedPods = new Set<string>();
 
-  constructor(client: KubeClient) {
+  constructor(client: KubeClient, pods: Pick<WatchCache<KubeObject>, "onChange">) {
     this.slices = new WatchCache(client, ENDPOINT_SLICES, {
       trim: ({ metadata, endpoints }) => ({
         metadata: { ...metadata, managedFields: undefined },
-        endpoints: endpoints?.map(({ conditions }) => ({ conditions })),
+        endpoints: endpoints?.map(({ conditions, targetRef }) => ({ conditions, targetRef: { uid: targetRef?.uid } })),
       }),
     });
     this.slices.onChange((slice, previous) => {
       const metadata = (slice ?? previous)?.metadata;
       const name = metadata?.labels?.["kubernetes.io/service-name"];
-      const ready = slice?.endpoints?.filter((endpoint) => endpoint.conditions?.ready).length ?? 0;
-      if (name) this.record({ name, namespace: metadata.namespace }, metadata.name, ready);
+      const ready = (slice?.endpoints ?? []).filter((endpoint) => endpoint.conditions?.ready);
+      const uids = ready.map((endpoint) => endpoint.targetRef?.uid ?? "");
+      if (name) this.record({ name, namespace: metadata.namespace }, metadata.name, uids);
+    });
+    pods.onChange((pod, previous) => {
+      if (previous && previous.metadata.uid !== pod?.metadata.uid) this.noteDeleted(previous.metadata.uid);
+      if (pod?.metadata.deletionTimestamp) this.noteDeleted(pod.metadata.uid);
     });
   }
 
@@ -41,8 +51,8 @@ export class OutageMeter {
   }
 
   readyEndpoints(service: Named): number {
-    const counts = this.services.get(keyOf(service))?.readyBySlice.values() ?? [];
-    return [...counts].reduce((sum, ready) => sum + ready, 0);
+    const record = this.services.get(keyOf(service));
+    return record ? this.countReady(record) : 0;
   }
 
   /** Includes an outage that is still going on. Throws for a Service that was never up, so that 0 means something. */
@@ -60,13 +70,27 @@ export class OutageMeter {
     record.downSince &&= performance.now();
   }
 
-  private record(service: Named, slice: string, ready: number): void {
+  private record(service: Named, slice: string, ready: string[]): void {
     const key = keyOf(service);
-    if (ready === 0 && !this.services.has(key)) return;
-    const record = this.services.get(key) ?? { readyBySlice: new Map<string, number>(), pastOutageMs: 0 };
+    if (ready.length === 0 && !this.services.has(key)) return;
+    const record = this.services.get(key) ?? { readyBySlice: new Map<string, string[]>(), pastOutageMs: 0 };
     this.services.set(key, record);
     record.readyBySlice.set(slice, ready);
-    if (this.readyEndpoints(service) === 0) {
+    this.update(record);
+  }
+
+  private noteDeleted(uid: string): void {
+    if (this.deletedPods.has(uid)) return;
+    this.deletedPods.add(uid);
+    for (const record of this.services.values()) this.update(record);
+  }
+
+  private countReady({ readyBySlice }: History): number {
+    return [...readyBySlice.values()].flat().filter((uid) => !this.deletedPods.has(uid)).length;
+  }
+
+  private update(record: History): void {
+    if (this.countReady(record) === 0) {
       record.downSince ??= performance.now();
     } else {
       record.pastOutageMs += lengthOf(record.downSince);

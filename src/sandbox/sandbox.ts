@@ -10,7 +10,7 @@ import { ControlPlane } from "./control-plane.js";
 import { Kubelets } from "./kubelets.js";
 import { SimulatedNodes } from "./nodes.js";
 import { OutageMeter } from "./outage-meter.js";
-import type { Delays } from "./pod-life.js";
+import { DEFAULT_DELAYS, type Delays } from "./pod-life.js";
 import { type Finished, run, type ScratchFolder, scratchFolder } from "./process.js";
 import { waitFor } from "./wait.js";
 
@@ -44,14 +44,19 @@ export class Sandbox {
   private constructor(
     readonly controlPlane: ControlPlane,
     private readonly scratch: ScratchFolder,
-    { startMs = 2000, stopMs = 300 }: Partial<Delays>,
+    {
+      startMs = DEFAULT_DELAYS.startMs,
+      stopMs = DEFAULT_DELAYS.stopMs,
+      statusMs = DEFAULT_DELAYS.statusMs,
+      backOffMs = DEFAULT_DELAYS.backOffMs,
+    }: Partial<Delays>,
   ) {
     setMaxListeners(0, this.signal);
     this.client = new KubeClient(controlPlane.endpoint, { fieldManager: "sandbox" });
     this.kubeconfig = controlPlane.writeKubeconfig();
     this.nodes = new SimulatedNodes(this.client);
-    this.kubelets = new Kubelets(this.client, { startMs, stopMs }, this.signal);
-    this.meter = new OutageMeter(this.client);
+    this.kubelets = new Kubelets(this.client, { startMs, stopMs, statusMs, backOffMs }, this.signal);
+    this.meter = new OutageMeter(this.client, this.kubelets.pods);
     this.applier = new Applier(this.client);
   }
 
@@ -109,6 +114,15 @@ export class Sandbox {
   async restartApiServer(): Promise<void> {
     await this.controlPlane.stopApiServer();
     await this.controlPlane.startApiServer();
+  }
+
+  /** Freezes kube-controller-manager, so that no ReplicaSet, budget or EndpointSlice changes until it is resumed. */
+  stallControllerManager(): void {
+    this.controlPlane.process("kube-controller-manager").signal("SIGSTOP");
+  }
+
+  resumeControllerManager(): void {
+    this.controlPlane.process("kube-controller-manager").signal("SIGCONT");
   }
 
   async stop(): Promise<void> {

@@ -5,7 +5,7 @@ import { isReady } from "../../src/api/objects.js";
 import type { DrainPolicy, PolicySpec, RetirementSpec } from "../../src/api/types.js";
 import * as kinds from "../../src/kube/resources.js";
 import type { NodeOptions } from "../../src/sandbox/nodes.js";
-import { NEW_POD_STATE, type PodState } from "../../src/sandbox/pod-life.js";
+import { CRASH_AFTER, NEW_POD_STATE, type PodState } from "../../src/sandbox/pod-life.js";
 import type { ProcessOptions } from "../../src/sandbox/process.js";
 import type { ControllerOptions } from "./controller.js";
 import { eventually } from "./eventually.js";
@@ -101,6 +101,13 @@ export class Cluster {
   async holdNewPods(name: string, state: PodState | null = "ContainerCreating") {
     this.sandbox.kubelets.nodes.offer(
       await this.patchNode(name, { metadata: { annotations: { [NEW_POD_STATE]: state } } }),
+    );
+  }
+
+  /** Pods that start on this node from now on are Ready for `after`, crash, and do so again. Null ends that. */
+  async crashNewPods(name: string, after: string | null = "1s") {
+    this.sandbox.kubelets.nodes.offer(
+      await this.patchNode(name, { metadata: { annotations: { [CRASH_AFTER]: after } } }),
     );
   }
 

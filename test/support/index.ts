@@ -3,7 +3,7 @@ import { Cluster } from "./cluster.js";
 import { Plane, type PlaneOptions } from "./plane.js";
 
 export { describe, expect } from "vitest";
-export { NEW_POD_STATE, RUN_FOR, START_AFTER, STATE, STOP_AFTER } from "../../src/sandbox/pod-life.js";
+export { CRASH_AFTER, NEW_POD_STATE, RUN_FOR, START_AFTER, STATE, STOP_AFTER } from "../../src/sandbox/pod-life.js";
 export type { Cluster } from "./cluster.js";
 export { consistently, eventually } from "./eventually.js";
 export { lastcall, ROOT, sandboxEnv } from "./program.js";
