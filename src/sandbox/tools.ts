@@ -14,6 +14,8 @@ const TOOLS = {
   flux: "flux=2.8.8",
   "redis-server": "redis-server=8.8.0",
   moto_server: "moto=5.1.22",
+  prometheus: "prometheus=2.34.0",
+  promtool: "prometheus=2.34.0",
 } as const;
 
 export type Tool = keyof typeof TOOLS;
