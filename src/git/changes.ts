@@ -1,10 +1,11 @@
 import { existsSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { stringify } from "yaml";
-import { listSome, messageOf, unicodeEscape } from "../api/text.js";
+import { listSome, messageOf } from "../api/text.js";
 import { isFields, parseDocuments } from "./documents.js";
 import type { Repository } from "./repository.js";
 import { readText } from "./text-file.js";
+
+export { manifestText } from "./yaml-text.js";
 
 export interface Commit {
   repository: Repository;
@@ -16,15 +17,6 @@ export interface Added {
   /** Files that were there already, with the same content. */
   unchanged: string[];
   commit?: string;
-}
-
-/** Quotes whatever Kubernetes' YAML 1.1 would take for something other than text. */
-export function manifestText(manifest: object): string {
-  // The library writes these bare, and YAML 1.1 either forbids them or ends a line at them.
-  const unsafe = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
-  const quoted = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN" } as const;
-  const style = JSON.stringify(manifest).search(unsafe) >= 0 && quoted;
-  return stringify(manifest, { compat: "yaml-1.1", lineWidth: 0, ...style }).replace(unsafe, unicodeEscape);
 }
 
 /** Writes and commits all of these files or none, and never over another. */

@@ -1,6 +1,8 @@
-import { isAlias, isMap, isScalar, LineCounter, type ParsedNode, parseAllDocuments, type Tags } from "yaml";
+import { isAlias, isMap, isScalar, LineCounter, type ParsedNode } from "yaml";
 import { unicodeEscape } from "../api/text.js";
-import { UnreadableError } from "./text-file.js";
+import { FILE_LIMITS } from "./limits.js";
+import { lineAfter, UnreadableError } from "./text-file.js";
+import { composeDocuments } from "./yaml-parser.js";
 
 export type Path = (string | number)[];
 export type Fields = Record<string, unknown>;
@@ -20,8 +22,6 @@ interface Sized {
   size: number;
 }
 
-const LARGEST_EXPANSION = 3 * 1024 * 1024;
-
 export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
@@ -35,25 +35,27 @@ export function pathText(path: Path): string {
   return steps.join("").replace(/^\./, "");
 }
 
-/** Reads YAML as Kubernetes does: version 1.1, so `no` is false, but with times left as text. */
+/** Every document that is not empty. Throws `UnreadableError` at the first that is malformed or past a limit. */
 export function parseDocuments(text: string): SourceDocument[] {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
   const isJson = /^\s*\{/.test(text);
   const control = isJson ? null : /(?![\t\n\u0085])[\p{Cc}\ufffe\uffff]/u.exec(text);
   if (control) {
-    const line = text.slice(0, control.index).split("\n").length;
+    const line = lineAfter(text.slice(0, control.index));
     throw new UnreadableError(`not valid YAML: remove the control character ${unicodeEscape(control[0])}`, line);
   }
   // kubectl takes JSON objects that simply follow each other.
   const stream = isJson ? text.replace(/(\}[ \t\n]*\n)\{/g, "$1--- {") : text;
-  const options = { version: "1.1", customTags: withoutTimes, uniqueKeys: false, prettyErrors: false } as const;
   const converter = new Converter(lineAt);
-  return parseAllDocuments(stream, { ...options, lineCounter }).flatMap(({ errors: [error], contents }) => {
+  const documents: SourceDocument[] = [];
+  for (const { errors, contents } of composeDocuments(stream, lineCounter)) {
+    const [error] = errors;
     if (error) throw syntaxError(error.message, lineAt(error.pos[0]), text);
     const document = contents && converter.document(contents);
-    return document && document.value !== null ? [document] : [];
-  });
+    if (document && document.value !== null) documents.push(document);
+  }
+  return documents;
 }
 
 /** What comes along when a manifest is pasted, and the parser's own message does not name. */
@@ -68,10 +70,6 @@ function syntaxError(message: string, line: number, text: string): UnreadableErr
   const source = text.split("\n", line).at(-1) ?? "";
   const advice = STRAYS.find(([pattern]) => pattern.test(source))?.[1];
   return new UnreadableError(`not valid YAML: ${advice ?? message}`, line);
-}
-
-function withoutTimes(tags: Tags): Tags {
-  return tags.filter((tag) => typeof tag === "string" || (tag.format !== "TIME" && !tag.tag.endsWith(":timestamp")));
 }
 
 /** The library's own conversion keeps no lines, and limits aliases by their number rather than by their size. */
@@ -110,7 +108,7 @@ class Converter {
     const anchored = this.anchors.get(name);
     if (!anchored) throw new UnreadableError(`the alias *${name} has no complete anchor &${name} before it`, line);
     this.expansion += anchored.size;
-    if (this.expansion <= LARGEST_EXPANSION) return anchored;
+    if (this.expansion <= FILE_LIMITS.aliasBytes) return anchored;
     throw new UnreadableError("the aliases expand to more than 3 MiB (an alias bomb?); write the values out", line);
   }
 

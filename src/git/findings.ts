@@ -3,12 +3,14 @@ import { plainText } from "../api/text.js";
 import { parseTime } from "../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../api/types.js";
 import { resolvePolicy } from "../decide/policy/policy.js";
+import { windowWarnings } from "../decide/policy/windows.js";
 import { isFields, type Path, pathText } from "./documents.js";
+import { FILE_LIMITS } from "./limits.js";
 import type { Manifest, ManifestFile } from "./manifests.js";
 import type { Fault } from "./schema.js";
 import { Validator } from "./validator.js";
 
-/** `error`: the API server refuses it. `stalled`: it is accepted, and the controller cannot follow it. */
+/** `error`: the API server refuses it, or it is unsafe to apply. `stalled`: it is accepted, and the controller cannot follow it. */
 export type Severity = "error" | "stalled" | "warning";
 
 export interface Finding {
@@ -39,13 +41,13 @@ export function review(files: ManifestFile[], live = new Map<string, KubeObject>
     const at = (severity: Severity, { path, message }: Fault, line = manifest.lineOf(path)): Finding => {
       return { severity, file, line, object: name, field: pathText(path), message };
     };
-    const { errors, warnings, object } = validator.judge(manifest.value, live.get(name));
+    const { errors, warnings, widenings, object } = validator.judge(manifest.value, live.get(name));
     const findings = [
       ...manifest.repeated.map(({ path, line }) => at("error", { path, message: "is written twice" }, line)),
-      ...errors.map((fault) => at("error", fault)),
+      ...[...errors, ...widenings].map((fault) => at("error", fault)),
       ...warnings.map((fault) => at("warning", fault)),
     ];
-    if (!object || manifest.repeated.length > 0) return findings;
+    if (!object || manifest.repeated.length > 0 || widenings.length > 0) return findings;
 
     accepted.push({ manifest, object });
     const first = firstSeen.get(name);
@@ -54,13 +56,23 @@ export function review(files: ManifestFile[], live = new Map<string, KubeObject>
       findings.push(at("warning", { path: ["metadata", "name"], message }));
     } else firstSeen.set(name, manifest);
     return object.kind === "DrainPolicy"
-      ? [...findings, ...policyFaults(object as DrainPolicy).map((fault) => at("stalled", fault))]
+      ? [
+          ...findings,
+          ...policyFaults(object as DrainPolicy).map((fault) => at("stalled", fault)),
+          ...windowFaults(object as DrainPolicy).map((fault) => at("warning", fault)),
+        ]
       : [...findings, ...timingFaults(object as NodeRetirement).map((fault) => at("warning", fault))];
   };
 
   const findings = files.flatMap(({ file, manifests, failure }): Finding[] => {
     if (failure) return [{ severity: "error", file, line: failure.line, message: failure.message }];
-    return manifests.flatMap(findingsOf).sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+    let found: Finding[] = [];
+    for (const manifest of manifests)
+      if (found.length <= FILE_LIMITS.findings) found = found.concat(findingsOf(manifest));
+    found.sort((a, b) => (a.line ?? 0) - (b.line ?? 0));
+    if (found.length <= FILE_LIMITS.findings) return found;
+    const message = `the file has more than ${FILE_LIMITS.findings.toLocaleString("en")} findings, the most that lastcall reports; correct these and run it again`;
+    return [...found.slice(0, FILE_LIMITS.findings), { severity: "error", file, message }];
   });
   return { findings, accepted };
 }
@@ -79,6 +91,12 @@ function policyFaults(policy: DrainPolicy): Fault[] {
   const pathOf = (field: string): Path =>
     field.match(/\w+/g)?.map((step) => (/^\d/.test(step) ? Number(step) : step)) ?? [];
   return resolvePolicy(policy).problems.map(({ field, message }) => ({ path: pathOf(field), message }));
+}
+
+function windowFaults({ spec }: DrainPolicy): Fault[] {
+  return (spec?.windows ?? []).flatMap((window, index) =>
+    windowWarnings(window).map(({ field, message }) => ({ path: ["spec", "windows", index, field], message })),
+  );
 }
 
 function timingFaults({ spec }: NodeRetirement): Fault[] {

@@ -1,9 +1,12 @@
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { GROUP } from "../api/marks.js";
+import { groupBy } from "../api/objects.js";
 import { nearest } from "../api/text.js";
 import { type Fields, isFields, parseDocuments, type SourceDocument } from "./documents.js";
-import { filesUnder, isFolder, readText, UnreadableError } from "./text-file.js";
+import { FILE_LIMITS } from "./limits.js";
+import { filesUnder, isFolder, lineAfter, readText, UnreadableError } from "./text-file.js";
+import { TooLongError } from "./yaml-parser.js";
 
 export const KINDS = ["NodeRetirement", "DrainPolicy"];
 
@@ -41,18 +44,44 @@ async function readFile(file: string, source: string | Readable, foundInFolder =
   let text = "";
   try {
     text = await readText(source);
-    const documents = parseDocuments(text).flatMap(unwrapList);
+    const { rest, skipped } = withoutOtherKinds(text);
+    const documents = parseDocuments(rest).flatMap(unwrapList);
     const manifests = documents.flatMap((document) =>
       isOurs(document.value) ? [{ ...document, file, value: document.value }] : [],
     );
-    return { file, manifests, others: documents.length - manifests.length };
+    return { file, manifests, others: skipped + documents.length - manifests.length };
   } catch (error) {
-    if (!(error instanceof UnreadableError || error instanceof RangeError)) throw error;
-    // A repository's Helm templates are not YAML until they are rendered.
-    if (foundInFolder && text.includes("{{") && !mentionsOurs(text)) return { file, manifests: [], others: 1 };
-    const failure = error instanceof UnreadableError ? error : new UnreadableError("it is nested too deeply");
-    return { file, manifests: [], others: 0, failure };
+    if (!(error instanceof UnreadableError)) throw error;
+    // A repository's Helm templates are not YAML until they are rendered, and its data files may be of any size.
+    const isExcused = text.includes("{{") || error instanceof TooLongError;
+    if (foundInFolder && isExcused && !mentionsOurs(text)) return { file, manifests: [], others: 1 };
+    return { file, manifests: [], others: 0, failure: error };
   }
+}
+
+/**
+ * A rendered bundle can hold megabytes of other projects' manifests. In a large file those are replaced by blank
+ * space before it is parsed, so that they do not count towards the limit on tokens and every line keeps its number.
+ */
+function withoutOtherKinds(text: string): { rest: string; skipped: number } {
+  if (text.length <= FILE_LIMITS.tokens) return { rest: text, skipped: 0 };
+  let skipped = 0;
+  const documents = text.split(/^(?=---(?:\s|$))/m).map((document) => {
+    const [apiVersion, kind] = ["apiVersion", "kind"].map(
+      (key) => new RegExp(`^${key}: +["']?([\\w./-]+)`, "m").exec(document)?.[1],
+    );
+    if (
+      !apiVersion ||
+      !kind ||
+      kind.endsWith("List") ||
+      isOurs({ apiVersion, kind }) ||
+      mentionsOurs(document.replace(/^ .*/gm, ""))
+    )
+      return document;
+    skipped++;
+    return "\n".repeat(lineAfter(document) - 1);
+  });
+  return { rest: documents.join(""), skipped };
 }
 
 function unwrapList(document: SourceDocument): SourceDocument[] {
@@ -68,13 +97,12 @@ function unwrapList(document: SourceDocument): SourceDocument[] {
   // The items of a typed list, as the API server writes one, may leave out what they are.
   const kind = String(value.kind).slice(0, -"List".length);
   const implied = kind ? { apiVersion: value.apiVersion, kind } : {};
+  const repeatedIn = groupBy(document.repeated, ({ path }) => (path[0] === "items" ? String(path[1]) : ""));
   return value.items.flatMap((item: unknown, index) =>
     unwrapList({
       value: isFields(item) ? { ...implied, ...item } : item,
       lineOf: (path) => document.lineOf(["items", index, ...path]),
-      repeated: document.repeated
-        .filter(({ path }) => path[0] === "items" && path[1] === index)
-        .map(({ path, line }) => ({ path: path.slice(2), line })),
+      repeated: (repeatedIn.get(String(index)) ?? []).map(({ path, line }) => ({ path: path.slice(2), line })),
     }),
   );
 }

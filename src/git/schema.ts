@@ -1,8 +1,9 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
-import { evaluate } from "@marcbachmann/cel-js";
+import { parse } from "@marcbachmann/cel-js";
 import { listSome, nearest } from "../api/text.js";
 import { DURATION_PATTERN } from "../api/time.js";
 import { type Fields, isFields, type Path, pathText } from "./documents.js";
+import { FILE_LIMITS } from "./limits.js";
 
 /** The part of OpenAPI that the CRDs use. */
 export interface Schema {
@@ -26,7 +27,7 @@ export interface Fault {
 export class SchemaCheck {
   private readonly validate: ValidateFunction;
 
-  constructor(private readonly schema: Schema) {
+  constructor(readonly schema: Schema) {
     const formats = {
       "date-time": isInstant,
       // The API server does not hold a custom resource to this format, only to its own 64 bits.
@@ -43,6 +44,9 @@ export class SchemaCheck {
   normalise(value: Fields): { object: Fields; unknown: Fault[]; empty: Fault[] } {
     const unknown: Fault[] = [];
     const empty: Fault[] = [];
+    // Findings past the limit are never shown, and a suggestion is slow to work out.
+    const hint = (key: string, schema: Schema): string =>
+      unknown.length < FILE_LIMITS.findings ? this.suggestion(key, schema) : "";
     const visit = (item: unknown, schema: Schema, path: Path): unknown => {
       const { items, properties, additionalProperties } = schema;
       if (Array.isArray(item) && items) return item.map((each, index) => visit(each, items, [...path, index]));
@@ -53,7 +57,7 @@ export class SchemaCheck {
       const kept = Object.entries(item).flatMap(([key, child]): [string, unknown][] => {
         const at = [...path, key];
         const part = properties && Object.hasOwn(properties, key) ? properties[key] : additionalProperties;
-        if (!part) unknown.push({ path: at, message: `unknown field${this.suggestion(key, schema)}` });
+        if (!part) unknown.push({ path: at, message: `unknown field${hint(key, schema)}` });
         else if (child === null) empty.push({ path: at, message: emptyAdvice(part) });
         else return [[key, visit(child, part, at)]];
         return [];
@@ -66,8 +70,8 @@ export class SchemaCheck {
   /** What is wrong with a normalised object. The rules about changes run only when there is a `previous` one. */
   faults(object: Fields, previous?: object): Fault[] {
     const errors = this.validate(object) ? [] : (this.validate.errors ?? []);
-    const faults = errors.map((error) => faultOf(error, object));
-    const malformed = errors.some(({ keyword }) => keyword === "type" || keyword === "format");
+    const faults = errors.slice(0, 4 * FILE_LIMITS.findings).map((error) => faultOf(error, object));
+    const malformed = errors.some(({ keyword }) => ["type", "format", "maxItems"].includes(keyword));
     return malformed ? faults : [...faults, ...brokenRules(this.schema, object, previous, [])];
   }
 
@@ -156,11 +160,19 @@ function expectation(schema: Schema & { enum?: string[] }): string {
   return names[String(schema.type)] ?? "text";
 }
 
+const compiledRules = new Map<string, ReturnType<typeof parse>>();
+
+function compiled(rule: string): ReturnType<typeof parse> {
+  const program = compiledRules.get(rule) ?? parse(rule);
+  compiledRules.set(rule, program);
+  return program;
+}
+
 function brokenRules(schema: Schema, value: unknown, previous: unknown, path: Path): Fault[] {
   const { items, properties = {} } = schema;
   const broken = (schema["x-kubernetes-validations"] ?? [])
     .filter(({ rule }) => previous !== undefined || !rule.includes("oldSelf"))
-    .filter(({ rule }) => !evaluate(rule, { self: celValue(schema, value), oldSelf: celValue(schema, previous) }))
+    .filter(({ rule }) => !compiled(rule)({ self: celValue(schema, value), oldSelf: celValue(schema, previous) }))
     .map(({ message, fieldPath = "" }) => ({ path: [...path, ...fieldPath.split(".").filter(Boolean)], message }));
   if (Array.isArray(value) && items) {
     return [...broken, ...value.flatMap((item, index) => brokenRules(items, item, undefined, [...path, index]))];

@@ -3,8 +3,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { compareText } from "../api/objects.js";
 import { messageOf } from "../api/text.js";
-
-const LARGEST_FILE = 10 * 1024 * 1024;
+import { FILE_LIMITS } from "./limits.js";
 
 /** Why a text cannot be used, and on which line, if one is to blame. */
 export class UnreadableError extends Error {
@@ -44,14 +43,15 @@ export async function readText(source: string | Readable): Promise<string> {
   try {
     for await (const chunk of typeof source === "string" ? createReadStream(source) : source) {
       size += (chunk as Buffer).length;
-      if (size > LARGEST_FILE) break;
+      if (size > FILE_LIMITS.bytes) break;
       chunks.push(chunk as Buffer);
     }
   } catch (error) {
     const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
     throw new UnreadableError(missing ? "no such file or folder" : `cannot be read: ${messageOf(error)}`);
   }
-  if (size > LARGEST_FILE) throw new UnreadableError("the file is larger than 10 MiB, the most that lastcall reads");
+  if (size > FILE_LIMITS.bytes)
+    throw new UnreadableError("the file is larger than 10 MiB, the most that lastcall reads");
   return decode(Buffer.concat(chunks));
 }
 
@@ -62,9 +62,17 @@ function decode(bytes: Buffer): string {
     text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
     const [readable = ""] = new TextDecoder(encoding).decode(bytes).split("\uFFFD");
-    throw new UnreadableError(`this is not ${encoding.toUpperCase()} text; save the file as UTF-8`, linesIn(readable));
+    throw new UnreadableError(
+      `this is not ${encoding.toUpperCase()} text; save the file as UTF-8`,
+      lineAfter(readable),
+    );
   }
   if (text.includes("\0")) throw new UnreadableError("this is not UTF-8 or UTF-16 text; save the file as UTF-8");
+  if (lineAfter(text) > FILE_LIMITS.lines) {
+    throw new UnreadableError(
+      `the file has more than ${FILE_LIMITS.lines.toLocaleString("en")} lines, the most that lastcall reads`,
+    );
+  }
   // Joining files leaves their byte-order marks at the start of a line.
   return text.replace(/\r\n?/g, "\n").replace(/^\uFEFF+/gm, "");
 }
@@ -76,6 +84,10 @@ function encodingOf([first, second]: Buffer): string {
   return "utf-8";
 }
 
-function linesIn(text: string): number {
-  return text.split(/\r\n?|\n/).length;
+/** The number of the line on which this text ends. */
+export function lineAfter(text: string): number {
+  const lineBreak = /\r\n?|\n/g;
+  let line = 1;
+  while (lineBreak.test(text)) line++;
+  return line;
 }

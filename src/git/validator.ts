@@ -5,12 +5,15 @@ import { nearest } from "../api/text.js";
 import { type Fields, isFields, pathText } from "./documents.js";
 import { METADATA_SCHEMA, metadataFaults } from "./metadata.js";
 import { type Fault, type Schema, SchemaCheck } from "./schema.js";
+import { wideningsOf } from "./selectors.js";
 
 export interface Verdict {
   /** Why the API server would refuse it. */
   errors: Fault[];
   /** What it accepts, but reads otherwise than was likely meant. */
   warnings: Fault[];
+  /** What it accepts, but would make a selector match more than was written. lastcall refuses these. */
+  widenings: Fault[];
   /** With its defaults and no status, as it would be stored. Absent when it is refused. */
   object?: KubeObject;
 }
@@ -32,7 +35,7 @@ export class Validator {
     const kinds = [...this.checks.keys()];
     const header = [...mustBe("apiVersion", manifest, [API_VERSION]), ...mustBe("kind", manifest, kinds)];
     const check = this.checks.get(nearest(String(manifest.kind), kinds) ?? "");
-    if (!check) return { errors: header, warnings: [] };
+    if (!check) return { errors: header, warnings: [], widenings: [] };
 
     const { object, unknown, empty } = check.normalise(manifest);
     // A status in a manifest is dropped before it is checked.
@@ -41,9 +44,11 @@ export class Validator {
     const hasSoundMetadata = !faults.some(({ path }) => path[0] === "metadata");
     const metadata = hasSoundMetadata ? metadataFaults(isFields(object.metadata) ? object.metadata : {}) : [];
     const errors = onePerField([...header, ...unknown, ...faults, ...metadata]);
-    const refused = new Set(errors.map(({ path }) => pathText(path)));
-    const warnings = empty.filter(({ path }) => path[0] === "spec" && !refused.has(pathText(path)));
-    return { errors, warnings, ...(errors.length === 0 && { object: object as unknown as KubeObject }) };
+    const selectors = wideningsOf(manifest, check.schema);
+    const widenings = besides(errors, selectors.errors);
+    const emptyInSpec = empty.filter(({ path }) => path[0] === "spec");
+    const warnings = besides([...errors, ...widenings], [...emptyInSpec, ...selectors.warnings]);
+    return { errors, warnings, widenings, ...(errors.length === 0 && { object: object as unknown as KubeObject }) };
   }
 }
 
@@ -53,6 +58,12 @@ function mustBe(field: string, manifest: Fields, allowed: string[]): Fault[] {
   const choices = (typeof value === "string" && nearest(value, allowed)) || allowed.join(" or ");
   if (typeof value !== "string") return [{ path: [field], message: `is required, and must be ${choices}` }];
   return [{ path: [field], message: `${JSON.stringify(value)} is unknown; did you mean ${choices}?` }];
+}
+
+/** The faults on fields that `known` has none for. */
+function besides(known: Fault[], faults: Fault[]): Fault[] {
+  const fields = new Set(known.map(({ path }) => pathText(path)));
+  return faults.filter(({ path }) => !fields.has(pathText(path)));
 }
 
 /** A wrong value often breaks several keywords of its schema, and the first says enough. */

@@ -47,12 +47,12 @@ test("a blocker reads as what is held, the cause, and the way out", () => {
 });
 
 test.each([
-  ["is paused", "Node a is paused"],
-  ["its pods leave one at a time", "Node a: its pods leave one at a time"],
-  ["pay/db-0 is its last Ready pod", "Node a: pay/db-0 is its last Ready pod"],
-  ["Node a is gone", "Node a is gone"],
-])("the message %j is joined to its object", (message, cause) => {
-  expect(causeOf({ ...BUDGET, object: { kind: "Node", name: "a" }, message })).toBe(cause);
+  ["Paused", "is paused", "Node a is paused"],
+  ["WaitingForOrder", "its pods leave one at a time", "Node a: its pods leave one at a time"],
+  ["DowntimeRequired", "pay/db-0 is its last Ready pod", "Node a: pay/db-0 is its last Ready pod"],
+  ["OfANewerController", "is gone", "Node a: is gone"],
+])("the %s message %j is joined to its object", (reason, message, cause) => {
+  expect(causeOf({ ...BUDGET, reason, object: { kind: "Node", name: "a" }, message })).toBe(cause);
 });
 
 test.each([

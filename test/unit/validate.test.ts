@@ -2,9 +2,9 @@ import { symlinkSync } from "node:fs";
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { manifestText } from "../../src/git/changes.js";
 import { findingText, review } from "../../src/git/findings.js";
 import { readManifests } from "../../src/git/manifests.js";
+import { commentText, manifestText } from "../../src/git/yaml-text.js";
 import { folderWith } from "../support/files.js";
 import { policyWith, retirementWith } from "../support/manifest-cases.js";
 
@@ -87,6 +87,8 @@ test.each([
   ["retire: {maxAge: 1d}", "error: DrainPolicy/workers: spec.nodeSelector: retire needs a nodeSelector"],
   ["priority: 1, priority: 2", "error: DrainPolicy/workers: spec.priority: is written twice"],
   ["evictionGuard: ", "warning: DrainPolicy/workers: spec.evictionGuard: has no value, so it counts as absent"],
+  ["windows: [{schedule: '0 6 1-19 12 1-6', duration: 1h}]", "warning: DrainPolicy/workers: spec.windows[0].schedule:"],
+  ["nodeSelector: {matchExpressions: [{key: a, operator: NotIn, values: ['']}]}", "is a template's value unset?"],
   ["windows: [{schedule: '0 25 * * *', duration: 1h}]", "stalled: DrainPolicy/workers: spec.windows[0].schedule:"],
 ])("%s is explained", async (spec, message) => {
   expect((await check(policyWith(spec))).texts).toEqual([expect.stringContaining(message)]);
@@ -127,7 +129,15 @@ test.each<[string, string | Buffer, RegExp]>([
   ["a bomb of merge keys", `l0: &l0 {a: b}\n${levels((below) => `{<<: [${below}, ${below}]}`)}`, /alias bomb/],
   ["a bomb of long texts", `a: &a ${"x".repeat(2 ** 20)}\nb: [${"*a, ".repeat(90)}]`, /^2: .*alias bomb/],
   ["an alias to itself", "a: &a [*a]", /^1: .*no complete anchor &a/],
-  ["endless nesting", "[".repeat(20_000), /not valid YAML|nested too deeply/],
+  ["endless nesting", "[".repeat(20_000), /^1: .*nested too deeply: the limit is 100 levels/],
+  ["endless nesting of block lists", "- ".repeat(20_000), /the limit is 100 levels/],
+  ["nesting one past the limit", `a: ${"[".repeat(100)}${"]".repeat(100)}`, /the limit is 100 levels/],
+  [
+    "a list of 9 MB",
+    policyWith(`rules: [${"1,".repeat(4_500_000)}]`),
+    /more than 100,000 keys, values and punctuation/,
+  ],
+  ["endless lines", "\r".repeat(600_000), /more than 500,000 lines/],
   ["Latin-1", Buffer.from(CLEAN, "latin1"), /^7: .*not UTF-8 text/],
   ["UTF-32", Buffer.from([0xff, 0xfe, 0, 0, 0x61, 0, 0, 0]), /save the file as UTF-8/],
   ["a tab as indentation", CLEAN.replace("  name", "\tname"), /^4: .*Tabs/],
@@ -139,6 +149,60 @@ test.each<[string, string | Buffer, RegExp]>([
 ])("%s is refused with its cause", async (_, content, cause) => {
   expect(await check(content)).toEqual({ texts: [expect.stringMatching(cause)], objects: [] });
 });
+
+test("nesting up to the limit is read", async () => {
+  expect((await check(`a: ${"[".repeat(99)}1${"]".repeat(99)}`)).texts).toEqual([]);
+});
+
+test.each([
+  ["one manifest", policyWith(Array.from({ length: 5000 }, (_, index) => `key${index}: 1`).join(", "))],
+  ["many manifests", `${policyWith("key: 1")}---\n`.repeat(1200)],
+])("findings past the limit, in %s, are counted as one error", async (_, content) => {
+  const { texts } = await check(content);
+  expect(texts).toHaveLength(1001);
+  expect(texts.at(-1)).toMatch(/error: the file has more than 1,000 findings/);
+});
+
+test("other kinds in a large bundle count towards no limit, and lines keep their numbers", async () => {
+  const other = `apiVersion: v1\nkind: ConfigMap\ndata:\n${"  a: b\n".repeat(40_000)}---\n`;
+  const { texts } = await check(other + other + CLEAN.replace("reason", "raeson"));
+  expect(texts).toEqual([expect.stringMatching(/^80015: error: .*did you mean reason/)]);
+});
+
+test.each([
+  ["nodeSelector: {matchLabels: {pool: }}, retire: {maxAge: 1d}", /matchLabels.pool: .*would select every node;/],
+  ["nodeSelector: {matchLabels: {pool: ~, os: linux}}", /matchLabels.pool: .*every node that meets the other terms/],
+  ["nodeSelector: {matchLabels: }, retire: {maxAge: 1d}", /matchLabels: is empty, so it would select every node/],
+  ["nodeSelector: {matchLabels: {}}", /matchLabels: is empty, so it would select every node/],
+  ["nodeSelector: {matchExpressions: []}", /matchExpressions: is empty, so it would select every node/],
+  ["nodeSelector: {matchExpressions: null}", /matchExpressions: is empty, so it would select every node/],
+  ["nodeSelector: ", /nodeSelector: has no value, so it would select every node/],
+  ["rules: [{name: a, action: Delete, podSelector: }]", /rules\[0\].podSelector: .*select every pod/],
+  ["rules: [{name: a, namespaceSelector: {matchLabels: {team: }}}]", /matchLabels.team: .*select every namespace/],
+])("%s is refused, because the selector would widen", async (spec, message) => {
+  const { texts, objects } = await check(policyWith(spec));
+  expect(texts).toEqual([expect.stringMatching(message)]);
+  expect([texts[0].split(": ")[1], objects]).toEqual(["error", []]);
+});
+
+test.each([
+  "nodeSelector: {}, retire: {maxAge: 1d}",
+  "nodeSelector: {matchLabels: {role: ''}}",
+  "nodeSelector: {matchLabels: {pool: a}, matchExpressions: []}",
+  "windows: [{schedule: '0/15 * * * *', duration: 5m}]",
+])("%s means what it says, and has no finding", async (spec) => {
+  expect((await check(policyWith(spec))).texts).toEqual([]);
+});
+
+test.each(["\u202e", "\u2066", "\u200f", "\u061c", "\u200b", "\u001b", "\u009b", "\u{e0041}"])(
+  "the hidden character %j is escaped in YAML, and survives",
+  async (character) => {
+    const manifest = { ...STORED, spec: { ...STORED.spec, reason: `a${character}b\nc` } };
+    expect(manifestText(manifest)).not.toContain(character);
+    expect(commentText(manifest.spec.reason)).toMatch(/^# [ -~]+$/);
+    expect(await check(manifestText(manifest))).toEqual({ texts: [], objects: [manifest] });
+  },
+);
 
 test("hundreds of uses of one anchor are no bomb", async () => {
   const items = Array.from({ length: 500 }, (_, index) => `- {<<: *all, metadata: {name: n${index}}}\n`).join("");

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { HOUR, MINUTE, timestamp } from "../../src/api/time.js";
 import type { Window } from "../../src/api/types.js";
-import { windowProblem, windowState } from "../../src/decide/policy/windows.js";
+import { instantInZone, windowProblem, windowState, windowWarnings } from "../../src/decide/policy/windows.js";
 
 function stateAt(windows: Window[], instant: string): string {
   const state = windowState(windows, Date.parse(instant));
@@ -134,4 +134,77 @@ test.for([
   ["duration", { duration: "0s" }],
 ] as const)("a bad %s is named: %j", ([field, change]) => {
   expect(windowProblem({ ...berlin("0 22 * * *", "1h"), ...change })?.field).toBe(field);
+});
+
+test.for([
+  ["BST", "Europe/London"],
+  ["bst", "Europe/London"],
+  ["AST", "America/Halifax"],
+  ["IST", "Asia/Kolkata"],
+  ["CST", "America/Chicago"],
+  ["CEST", "Europe/Berlin"],
+  ["VST", "an IANA time zone"],
+])("the abbreviation %s is refused as ambiguous, naming %s", ([timeZone, meant]) => {
+  const { field, message } = windowProblem({ schedule: "0 22 * * *", duration: "1h", timeZone }) ?? {};
+  expect([field, message]).toEqual(["timeZone", expect.stringMatching(`ambiguous.*${meant}`)]);
+});
+
+test.for(["UTC", "GMT", "CET", "EST", "Cuba", "Etc/GMT+5", "US/Pacific"])(
+  "the IANA name %s is accepted",
+  (timeZone) => {
+    expect(windowProblem({ schedule: "0 22 * * *", duration: "1h", timeZone })).toBeUndefined();
+  },
+);
+
+// From Friday 8 January 2027, 10:07 UTC.
+test.for([
+  ["0/15 * * * *", "2027-01-08T10:15:00Z"],
+  ["5/20 * * * *", "2027-01-08T10:25:00Z"],
+  ["0 1/6 * * *", "2027-01-08T13:00:00Z"],
+  ["*/90 * * * *", "2027-01-08T11:00:00Z"],
+  ["? ? 9 ? ?", "2027-01-09T00:00:00Z"],
+  ["0 0 ? * MON/2", "2027-01-11T00:00:00Z"],
+  ["0 0 1 feb/3 *", "2027-02-01T00:00:00Z"],
+  ["0 0 * * Sun-tue", "2027-01-10T00:00:00Z"],
+  ["0 0 * * sun-sun", "2027-01-10T00:00:00Z"],
+  ["0 0 */1 * 1", "2027-01-11T00:00:00Z"],
+  ["0 0 *,9 * 1", "2027-01-11T00:00:00Z"],
+  ["0 0 */2 * 1", "2027-01-09T00:00:00Z"],
+  ["10,,20, 010 * * *", "2027-01-08T10:10:00Z"],
+  ["@midnight", "2027-01-09T00:00:00Z"],
+  ["@annually", "2028-01-01T00:00:00Z"],
+  ["@weekly", "2027-01-10T00:00:00Z"],
+  ["@every 6h", "2027-01-08T12:00:00Z"],
+  ["0 0 * * 7", "2027-01-10T00:00:00Z"],
+  ["0 0 * * fri-sun", "2027-01-09T00:00:00Z"],
+  ["0 0 L * *", "2027-01-31T00:00:00Z"],
+  ["0 0 * * 2#2", "2027-01-12T00:00:00Z"],
+])("the schedule %s next opens at %s", ([schedule, opening]) => {
+  const window = { schedule, duration: "1m" };
+  expect(windowProblem(window)).toBeUndefined();
+  expect(stateAt([window], "2027-01-08T10:07:00Z")).toBe(`opens ${opening}`);
+});
+
+test.for([
+  [{ schedule: "0 6 1-19 12 1-6" }, /joins with OR/],
+  [{ schedule: "0 6 */2 * mon" }, /joins with OR/],
+  [{ schedule: "@every 36h" }, /counts from 1970/],
+  [{ timeZone: "EST" }, /no summer time.*America\/New_York/],
+  [{ timeZone: "Etc/GMT+5" }, /is UTC-5/],
+] as const)("%j gets a warning", ([change, text]) => {
+  const warnings = windowWarnings({ ...berlin("0 22 * * *", "1h"), ...change });
+  expect(warnings.map(({ message }) => message)).toEqual([expect.stringMatching(text)]);
+});
+
+test.for(["0 6 1-19 12 *", "0 6 ? * 1-6", "@weekly"])("%s gets no warning", (schedule) => {
+  expect(windowWarnings(berlin(schedule, "1h"))).toEqual([]);
+});
+
+test("an opening is written in the zone of the window that opens", () => {
+  const windows = [{ schedule: "0 23 * * *", duration: "1h" }, berlin("0 22 * * *", "1h")];
+  const state = windowState(windows, Date.parse("2027-01-08T08:00:00Z"));
+  expect(!state.open && instantInZone(state.opensAt ?? 0, state.timeZone)).toBe(
+    "2027-01-08T21:00:00Z (Fri 2027-01-08 22:00 Europe/Berlin)",
+  );
+  expect(instantInZone(0)).toBe("1970-01-01T00:00:00Z");
 });

@@ -2,12 +2,25 @@
 import { keyOf } from "../../api/objects.js";
 import { formatDuration, MINUTE, SECOND } from "../../api/time.js";
 import type { Blocker } from "../../api/types.js";
+import type { Reason } from "../../api/waits.js";
 import { type Output, sentence, type Span } from "./output.js";
 
 /** A blocker from status, or one that `plan` foresees and that has no age yet. */
 export type ShownBlocker = Omit<Blocker, "since"> & { since?: string };
 
 const PODS_SHOWN = 5;
+
+/** The reasons whose every message has the blocker's object as its subject. A colon sets off any other. */
+const STARTS_WITH_VERB: ReadonlySet<string> = new Set<Reason>([
+  "ControlPlaneNode",
+  "DoNotDisrupt",
+  "NotBefore",
+  "OutsideWindow",
+  "Paused",
+  "PodDisruptionBudget",
+  "PolicyNotFound",
+  "UnmanagedPod",
+]);
 
 /** What is held and for how long, then the cause, then the way out. */
 export function showBlocker(
@@ -30,12 +43,9 @@ export function heldPods({ pods = [], podCount = pods.length }: ShownBlocker): s
   return shown.join(", ") + (podCount > shown.length ? ` and ${podCount - shown.length} more` : "");
 }
 
-/** Most messages go on from their object's name with a verb. Any other is set off by a colon. */
-export function causeOf({ object, message }: ShownBlocker): string {
-  const subject = `${object.kind} ${keyOf(object)}`;
-  if (message.startsWith(`${subject} `)) return message;
-  const goesOn = /^(?!its )(still |[a-z]+s |(may|must|cannot) (?!read))/.test(message);
-  return `${subject}${goesOn ? "" : ":"} ${message}`;
+/** The object, then the message. */
+export function causeOf({ reason, object, message }: ShownBlocker): string {
+  return `${object.kind} ${keyOf(object)}${STARTS_WITH_VERB.has(reason) ? "" : ":"} ${message}`;
 }
 
 export function relative(time: string, now: number): string {

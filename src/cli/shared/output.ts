@@ -40,7 +40,7 @@ export class Output {
 
   json(value: unknown, indent = 2): void {
     // JSON.stringify escapes only the first 32 control characters.
-    this.write(JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f\p{Bidi_Control}]/gu, unicodeEscape));
+    this.write(JSON.stringify(value, undefined, indent).replace(/[\u007f-\u009f\u2028\u2029\p{Cf}]/gu, escapeUnits));
   }
 
   private write(line: string): void {
@@ -51,6 +51,10 @@ export class Output {
     const colour = this.coloured && typeof span !== "string" ? span.colour : undefined;
     return colour ? styleText(colour, textOf(span), { validateStream: false }) : textOf(span);
   }
+}
+
+function escapeUnits(character: string): string {
+  return character.split("").map(unicodeEscape).join("");
 }
 
 function textOf(span: Span): string {
