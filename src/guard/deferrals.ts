@@ -69,7 +69,7 @@ export class Claims implements DeferralSource {
 
   private indexSurges(name: string, { claims }: Ledger): void {
     const before = this.surges.get(name) ?? [];
-    const after = claims.filter(({ purpose }) => purpose === "Surge");
+    const after = claims.filter(({ purpose }) => purpose !== "OptedOut");
     if (after.length > 0) this.surges.set(name, after);
     else this.surges.delete(name);
     if (!isDeepStrictEqual(before, after)) this.announce([...before, ...after]);

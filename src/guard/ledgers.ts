@@ -112,7 +112,7 @@ export class Ledgers {
       return;
     }
     if (after === before) return;
-    const marks = { labels: { [GUARD_LEDGER]: "true" }, annotations: { [GUARD_LEDGER]: JSON.stringify(after) } };
+    const marks = { labels: { [GUARD_LEDGER]: "true" }, annotations: { [GUARD_LEDGER]: storedLedger(after) } };
     const written = lease
       ? this.client.patch(LEASES, lease.metadata, {
           metadata: { ...marks, resourceVersion: lease.metadata.resourceVersion },
@@ -143,9 +143,21 @@ export function parseLedger(text: string): Ledger {
         [expiresAt, forgetAt].every(Number.isFinite),
     );
     return whole && isRecord(passes) && Object.values(passes).every(Number.isFinite)
-      ? { claims, passes }
+      ? {
+          claims: claims.map((claim) =>
+            (claim.purpose as string) === "Hold" ? { ...claim, purpose: "OptedOut" } : claim,
+          ),
+          passes,
+        }
       : EMPTY_LEDGER;
   } catch {
     return EMPTY_LEDGER;
   }
+}
+
+export function storedLedger({ claims, passes }: Ledger): string {
+  return JSON.stringify({
+    claims: claims.map((claim) => (claim.purpose === "OptedOut" ? { ...claim, purpose: "Hold" } : claim)),
+    passes,
+  });
 }

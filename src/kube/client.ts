@@ -110,15 +110,19 @@ export class KubeClient {
     return this.write({ method: "POST", path, body, ...options });
   }
 
-  /** A JSON merge patch: null removes a key. Put `metadata.uid` or `metadata.resourceVersion` in it as a precondition. */
+  /**
+   * A JSON merge patch: null removes a key. Put `metadata.uid` or `metadata.resourceVersion` in it as a precondition.
+   * With `strategic`, lists such as a pod's conditions are merged by key instead of replaced.
+   */
   patch<T extends KubeObject>(
     resource: Resource<T>,
     target: Named,
     body: object,
-    { subresource, ...options }: CallOptions & { subresource?: string } = {},
+    { subresource, strategic, ...options }: CallOptions & { subresource?: string; strategic?: boolean } = {},
   ): Promise<T> {
     const path = pathOf(resource, target, subresource);
-    return this.write({ method: "PATCH", path, body, contentType: "application/merge-patch+json", ...options });
+    const contentType = `application/${strategic ? "strategic-" : ""}merge-patch+json`;
+    return this.write({ method: "PATCH", path, body, contentType, ...options });
   }
 
   /** A merge patch that fails with 409 unless the object is still exactly as it was read. */
@@ -160,7 +164,8 @@ export class KubeClient {
     await unlessMissing(this.transport.json({ method: "DELETE", path: pathOf(resource, target), body }));
   }
 
-  async evict({ metadata }: Pod): Promise<void> {
+  /** With `dryRun`, the pod's budget and the webhooks answer, and the pod stays. */
+  async evict({ metadata }: Pod, { dryRun = false } = {}): Promise<void> {
     const body = {
       apiVersion: "policy/v1",
       kind: "Eviction",
@@ -170,6 +175,7 @@ export class KubeClient {
     await this.write({
       method: "POST",
       path: pathOf(PODS, metadata, "eviction"),
+      query: { dryRun: dryRun ? "All" : undefined },
       body,
       timeoutMs: EVICTION_TIMEOUT_MS,
     });
@@ -180,7 +186,7 @@ export class KubeClient {
   }
 
   private write<T>(request: Request): Promise<T> {
-    return this.transport.json<T>({ ...request, query: { fieldManager: this.fieldManager } });
+    return this.transport.json<T>({ ...request, query: { ...request.query, fieldManager: this.fieldManager } });
   }
 }
 

@@ -6,8 +6,12 @@ export interface EvictionDeferral {
   podName: string;
   podUid: string;
   nodeName: string;
-  /** `Surge`: the controller replaces the pod and then evicts it. `Hold`: the pod opted out, and nothing moves it. */
-  purpose: "Surge" | "Hold";
+  /**
+   * `Surge`: the controller replaces the pod, and then evicts it.
+   * `Leave`: the controller takes the pod out of its Services, and then evicts it.
+   * `OptedOut`: the pod has opted out, so nothing moves it.
+   */
+  purpose: "Surge" | "Leave" | "OptedOut";
   expiresAt: number;
   /** An ended claim is remembered until then, so that the evictor's next retry does not start another. */
   forgetAt: number;

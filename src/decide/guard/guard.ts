@@ -67,7 +67,7 @@ export function judgeEviction(eviction: EvictionCase, ledger: Ledger): Judgement
 
   const claim = deferralOn(ledger, pod.metadata.uid, now);
   // A lifted hold earns a whole surge. The other way round the claim runs on, so that nobody can renew one for ever.
-  if (!claim || (claim.purpose === "Hold" && objection.purpose === "Surge")) {
+  if (!claim || (claim.purpose === "OptedOut" && objection.purpose === "Surge")) {
     return newClaim(pod, objection, ledger, context);
   }
   if (now < claim.expiresAt) return { ledger, refusal: refusalText(pod, objection, claim.expiresAt) };
@@ -95,7 +95,7 @@ function objectionTo(view: PodView, context: DrainContext): Objection | undefine
   const intent = classify(view, context);
   const optOut = intent.kind === "wait" && intent.wait.reason === "DoNotDisrupt" ? intent.wait : undefined;
   if (optOut && !context.nodeStays) {
-    return { purpose: "Hold", text: `stays: it ${optOut.message}. Retry once that is lifted (${optOut.remedy})` };
+    return { purpose: "OptedOut", text: `stays: it ${optOut.message}. Retry once that is lifted (${optOut.remedy})` };
   }
   if (intent.kind === "stay" || intent.kind === "delete") return undefined;
   // Any other hold only says when a retirement would move the pod, and the evictor has settled that.
@@ -139,7 +139,7 @@ function newClaim(pod: Pod, objection: Objection, ledger: Ledger, { now, node, p
   const expiresAt = now + policy.surgeTimeout;
   const refusal = refusalText(pod, objection, expiresAt);
   const claim = { namespace, podName: name, podUid: uid, nodeName: node.metadata.name, purpose, expiresAt };
-  const type = purpose === "Hold" ? "Warning" : "Normal";
+  const type = purpose === "OptedOut" ? "Warning" : "Normal";
   return {
     refusal,
     ledger: withDeferral(ledger, claim),
