@@ -359,6 +359,14 @@ spec:
                       type: string
                       description: The machine that was added to take this one's place.
                       maxLength: 512
+                    furtherReplacements:
+                      type: array
+                      items:
+                        type: string
+                        description: A machine's providerID.
+                        maxLength: 512
+                      maxItems: 999
+                      description: In a weighted group, the other machines that were needed to make up this one's weight.
                     group:
                       type: string
                       description: The instance's Auto Scaling group.
@@ -391,7 +399,8 @@ spec:
                           type: integer
                           format: int32
                           minimum: 0
-                          description: "How much capacity is added: the weight of the retiring instance."
+                          description: "How much capacity is added: the retiring instance's weight, and any by which a weighted group was over its
+                            size."
                         base:
                           type: integer
                           format: int32

@@ -4,8 +4,8 @@ Description: The queue, the EventBridge rules and the termination hook that last
 Parameters:
   ClusterName:
     Type: String
-    AllowedPattern: "[A-Za-z0-9_-]{1,71}"
-    Description: Names the queue. Each cluster needs a queue of its own.
+    AllowedPattern: "[A-Za-z0-9._-]{1,71}"
+    Description: Names the queue, with a hyphen for each dot. Each cluster needs a queue of its own.
   AutoScalingGroupName:
     Type: String
     Description: The group that gets the hook. For each further group, copy the resource Hook.
@@ -25,7 +25,7 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       QueueName:
-        Fn::Sub: lastcall-${ClusterName}
+        Fn::Join: ["-", { "Fn::Split": [".", { "Fn::Sub": "lastcall-${ClusterName}" }] }]
       MessageRetentionPeriod: 86400
       SqsManagedSseEnabled: true
 
@@ -66,7 +66,10 @@ Resources:
     Properties:
       EventPattern:
         source: [aws.ec2]
-        detail-type: [EC2 Spot Instance Interruption Warning, EC2 Instance Rebalance Recommendation]
+        detail-type:
+          - EC2 Spot Instance Interruption Warning
+          - EC2 Capacity Reservation Instance Interruption Warning
+          - EC2 Instance Rebalance Recommendation
       Targets:
         - { Id: lastcall, Arn: { "Fn::GetAtt": [Queue, Arn] } }
 
@@ -109,3 +112,7 @@ Outputs:
     Description: For --sqs-queue-url.
     Value:
       Ref: Queue
+  QueueName:
+    Description: For QUEUE in iam-policy.json.
+    Value:
+      Fn::GetAtt: [Queue, QueueName]

@@ -13,6 +13,8 @@ spec:
       name: lastcall
     awsScheduledEvents:
       leadTime: 72h
+      # Without this list, only instance-stop and instance-retirement are acted on.
+      codes: [instance-stop, instance-retirement, instance-reboot, system-reboot]
     # These two need --sqs-queue-url.
     awsSpotInterruption: {}
     awsRebalanceRecommendation: {}

@@ -1,3 +1,4 @@
+import type { MachineRecord } from "./types.js";
 import type { Wait } from "./waits.js";
 
 /** What a provider knows of the machine behind a node. Decisions read this; they never call a provider. */
@@ -17,4 +18,11 @@ export interface Machine {
   troubles?: Wait[];
   /** The machine no longer runs, though its Node may linger. */
   ended?: boolean;
+  /** A lifecycle hook held the machine for something that it survived, and it is in service again as the same Node. */
+  returned?: boolean;
+}
+
+/** The providerIDs of the machines that take a retiring one's place. */
+export function replacementsIn(record: MachineRecord | undefined): string[] {
+  return record?.replacementProviderID ? [record.replacementProviderID, ...(record.furtherReplacements ?? [])] : [];
 }

@@ -1,6 +1,8 @@
 import type { Node } from "../api/k8s.js";
 import { conditionOf, keyOf } from "../api/objects.js";
 import type { ClusterApiMachine } from "../api/owners.js";
+import { listSome } from "../api/text.js";
+import type { Wait } from "../api/waits.js";
 import type { KubeClient } from "../kube/client.js";
 import { type Objection, OwnedMachines } from "./owned.js";
 import { OwnerCache, type OwnerKind } from "./owner-cache.js";
@@ -9,6 +11,9 @@ const MACHINE_NAME = "cluster.x-k8s.io/machine";
 const MACHINE_NAMESPACE = "cluster.x-k8s.io/cluster-namespace";
 const PAUSED = "cluster.x-k8s.io/paused";
 const CONTROL_PLANE = "cluster.x-k8s.io/control-plane";
+const PRE_DRAIN_HOOK = "pre-drain.delete.hook.machine.cluster.x-k8s.io";
+/** A control plane Machine counts as healthy unless it has one of these conditions, and that is not True. */
+const HEALTH = ["NodeHealthy", "EtcdMemberHealthy", "APIServerPodHealthy"];
 
 const MACHINES: OwnerKind<ClusterApiMachine> = {
   group: "cluster.x-k8s.io",
@@ -21,7 +26,7 @@ const MACHINES: OwnerKind<ClusterApiMachine> = {
     status: {
       nodeRef: { name: status?.nodeRef?.name },
       conditions: (status?.v1beta2?.conditions ?? status?.conditions)?.filter(
-        ({ type }) => type === "Paused" || type === "Deleting",
+        ({ type }) => type === "Paused" || type === "Deleting" || HEALTH.includes(type),
       ),
     },
   }),
@@ -61,13 +66,18 @@ export class ClusterApiProvider extends OwnedMachines<ClusterApiMachine> {
     if (metadata.annotations?.[PAUSED] !== undefined || conditionOf(machine, "Paused")?.status === "True") {
       return { message: "is paused", remedy: "resume the Machine, or its Cluster" };
     }
-    if (isControlPlane(machine) && !this.owners.list().some((other) => standsIn(other, machine))) {
-      return {
-        message: "is the last control plane Machine of its cluster",
-        remedy: "scale the control plane up first",
-      };
-    }
-    return undefined;
+    return isControlPlane(machine) ? quorumObjection(machine, this.owners.list()) : undefined;
+  }
+
+  /** A hook's owner acts only once the Machine is deleted, and lastcall would have emptied the node by then. */
+  protected override beforeDrain({ metadata }: ClusterApiMachine): (Objection & Pick<Wait, "needsPerson">) | undefined {
+    const hooks = Object.keys(metadata.annotations ?? {}).filter((key) => key.startsWith(PRE_DRAIN_HOOK));
+    if (hooks.length === 0) return undefined;
+    const message = `has pre-drain hooks that must finish before any pod leaves: ${listSome(hooks.sort())}`;
+    if (metadata.deletionTimestamp) return { message, remedy: "wait for each hook's owner to remove its annotation" };
+    const remedy =
+      "delete the Machine, which starts the hooks; or do what they do yourself, and remove their annotations";
+    return { message, remedy, needsPerson: true };
   }
 
   protected progress(machine: ClusterApiMachine): string | undefined {
@@ -80,14 +90,33 @@ function isControlPlane({ metadata }: ClusterApiMachine): boolean {
   return metadata.labels?.[CONTROL_PLANE] !== undefined;
 }
 
-/** Whether `other` keeps the control plane running once `machine` is gone. */
-function standsIn(other: ClusterApiMachine, machine: ClusterApiMachine): boolean {
-  return (
-    other.metadata.uid !== machine.metadata.uid &&
-    other.metadata.namespace === machine.metadata.namespace &&
-    other.spec?.clusterName === machine.spec?.clusterName &&
-    isControlPlane(other) &&
-    other.status?.nodeRef?.name !== undefined &&
-    !other.metadata.deletionTimestamp
+/**
+ * The Machines that remain need a healthy majority, or etcd stops. The kubeadm provider checks that too, but only after
+ * the deletion, which cannot be taken back, and other control plane providers need not check at all.
+ */
+export function quorumObjection(machine: ClusterApiMachine, all: readonly ClusterApiMachine[]): Objection | undefined {
+  const others = all.filter(
+    (other) =>
+      other.metadata.uid !== machine.metadata.uid &&
+      other.metadata.namespace === machine.metadata.namespace &&
+      other.spec?.clusterName === machine.spec?.clusterName &&
+      isControlPlane(other),
   );
+  if (!others.some(isRunning)) {
+    return { message: "is the last control plane Machine of its cluster", remedy: "scale the control plane up first" };
+  }
+  const unhealthy = others.filter((other) => !isHealthy(other)).map(({ metadata }) => metadata.name);
+  if (2 * unhealthy.length < others.length) return undefined;
+  return {
+    message: `is needed for etcd's quorum, because these control plane Machines are unhealthy, starting or leaving: ${listSome(unhealthy.sort())}`,
+    remedy: "wait for those Machines, or repair them first",
+  };
+}
+
+function isRunning({ metadata, status }: ClusterApiMachine): boolean {
+  return status?.nodeRef?.name !== undefined && !metadata.deletionTimestamp;
+}
+
+function isHealthy(machine: ClusterApiMachine): boolean {
+  return isRunning(machine) && HEALTH.every((type) => (conditionOf(machine, type)?.status ?? "True") === "True");
 }

@@ -34,10 +34,10 @@ export class KarpenterProvider extends OwnedMachines<NodeClaim> {
     return owned === true || metadata.labels?.["karpenter.sh/nodepool"] !== undefined;
   }
 
-  protected progress(claim: NodeClaim): string | undefined {
-    if (conditionOf(claim, "InstanceTerminating")?.status === "True") return "the instance is terminating";
-    if (conditionOf(claim, "VolumesDetached")?.status === "Unknown") return "it waits for volumes to detach";
-    if (conditionOf(claim, "Drained")?.status === "Unknown") return "it is draining the pods that lastcall left";
+  protected progress(nodeClaim: NodeClaim): string | undefined {
+    if (conditionOf(nodeClaim, "InstanceTerminating")?.status === "True") return "the instance is terminating";
+    if (conditionOf(nodeClaim, "VolumesDetached")?.status === "Unknown") return "it waits for volumes to detach";
+    if (conditionOf(nodeClaim, "Drained")?.status === "Unknown") return "it is draining the pods that lastcall left";
     return undefined;
   }
 }

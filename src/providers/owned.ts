@@ -21,6 +21,8 @@ export abstract class OwnedMachines<T extends KubeObject> implements Provider {
   protected abstract looksOwned(node: Node): boolean;
   /** Why this owner must not be deleted now. */
   protected objection?(owner: T, node: Node): Objection | undefined;
+  /** Why the node must not be drained yet, although nothing speaks against deleting its owner. */
+  protected beforeDrain?(owner: T): (Objection & Pick<Wait, "needsPerson">) | undefined;
   /** What the owner's controller says of a deletion that is under way. */
   protected abstract progress(owner: T): string | undefined;
 
@@ -40,7 +42,7 @@ export abstract class OwnedMachines<T extends KubeObject> implements Provider {
 
   describe(node: Node): Machine | undefined {
     const owner = this.ownerOf(node);
-    const obstacle = owner ? this.refusal(owner, node) : this.doubt(node);
+    const obstacle = owner ? (this.refusal(owner, node) ?? this.drainObstacle(owner)) : this.unclearOwner(node);
     if (!owner && !obstacle) return undefined;
     return { provider: this.name, ...(obstacle && { obstacle }) };
   }
@@ -48,7 +50,7 @@ export abstract class OwnedMachines<T extends KubeObject> implements Provider {
   async terminate(task: MachineTask): Promise<Wait | undefined> {
     const { node } = task;
     const cached = this.ownerOf(node);
-    if (!cached) return this.doubt(node) ?? this.leftBehind(node);
+    if (!cached) return this.unclearOwner(node) ?? this.leftBehind(node);
     if (cached.metadata.deletionTimestamp) return this.ending(cached);
 
     const owner = await this.owners.refresh(cached);
@@ -75,8 +77,13 @@ export abstract class OwnedMachines<T extends KubeObject> implements Provider {
     return objection && { reason: "ProviderError", object: this.reference(owner), needsPerson: true, ...objection };
   }
 
-  /** Why a node with no one owner may still have one. */
-  private doubt(node: Node): Wait | undefined {
+  private drainObstacle(owner: T): Wait | undefined {
+    const objection = this.beforeDrain?.(owner);
+    return objection && { reason: "ProviderError", object: this.reference(owner), ...objection };
+  }
+
+  /** For a node that no single object is bound to: why it may have an owner all the same. */
+  private unclearOwner(node: Node): Wait | undefined {
     const { availability, kind } = this.owners;
     const { name } = node.metadata;
     if (availability.state === "unreadable") {

@@ -113,7 +113,7 @@ describe.concurrent("retiring an instance", () => {
   });
 
   test.for([
-    ["LaunchInstances", "deny", "Forbidden"],
+    ["LaunchInstances", "throttle", "ProviderError"],
     ["DescribeInstanceRefreshes", "deny", "Forbidden"],
     ["TerminateInstanceInAutoScalingGroup", "throttle", "ProviderError"],
   ] as const)(

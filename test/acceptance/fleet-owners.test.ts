@@ -188,6 +188,42 @@ describe.concurrent("Cluster API", () => {
     await addMachine(cluster, "peer", { metadata: { labels } });
     await retirement.waitsFor("WaitingForTermination", /is deleted/);
   });
+
+  test("a control plane Machine waits while the others would have no healthy majority", async ({ cluster }) => {
+    await Promise.all([cluster.addNodes("old", "well", "ill"), serve(cluster, MACHINES), cluster.policy(auto)]);
+    const metadata = { labels: { "cluster.x-k8s.io/control-plane": "" } };
+    const ill = await addMachine(cluster, "ill", { metadata });
+    const etcdHealthy = (status: string) =>
+      cluster.client.patch(MACHINES, ill.metadata, { status: { conditions: [{ type: "EtcdMemberHealthy", status }] } });
+    await etcdHealthy("False");
+    await addMachine(cluster, "well", { metadata });
+    await addMachine(cluster, "old", { metadata });
+    const retirement = cluster.retire("old");
+    await retirement.blockedBy("ProviderError", /needed for etcd's quorum.*: ill$/);
+    await etcdHealthy("True");
+    await retirement.waitsFor("WaitingForTermination", /is deleted/);
+  });
+
+  test("no pod leaves until a Machine's pre-drain hooks are done", async ({ cluster }) => {
+    const [api] = await Promise.all([
+      cluster.deploy({ on: "old" }),
+      serve(cluster, MACHINES),
+      cluster.policy({ ...auto, paused: true }),
+    ]);
+    const annotations = { "pre-drain.delete.hook.machine.cluster.x-k8s.io/hand-over": "storage" };
+    const machine = await addMachine(cluster, "old", { metadata: { annotations } });
+    const retirement = cluster.retire("old");
+    await retirement.waitsFor("ProviderError", /pre-drain hooks .*hand-over/);
+    await cluster.policy(auto);
+    await cluster.client.delete(MACHINES, machine.metadata);
+    await retirement.until("the hook's owner is waited for", ({ status }) =>
+      status?.blockers?.some(({ remedy }) => remedy?.includes("each hook's owner")),
+    );
+    expect([await isCordoned(cluster, "old"), api.nodes()]).toEqual([false, ["old"]]);
+    await cluster.client.patch(MACHINES, machine.metadata, { metadata: { annotations: null } });
+    await retirement.waitsFor("WaitingForTermination", /is deleted/);
+    expect([api.nodes(), api.outageMs()]).toEqual([["spare"], 0]);
+  });
 });
 
 describe("with a controller behind a proxy", () => {

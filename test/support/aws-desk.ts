@@ -54,6 +54,7 @@ export class Killed extends Error {}
 export interface Case extends Pick<MachineTask, "node" | "retirement" | "replacement" | "involuntary"> {
   paused?: boolean;
   replaced?: boolean;
+  returned?: boolean;
   wait?: Wait;
 }
 
@@ -93,7 +94,11 @@ export class Desk {
   open(node: Node, options: Partial<Case> = {}) {
     const { metadata, spec } = node;
     const status = { target: { uid: metadata.uid, providerID: spec.providerID } };
-    const retirement: NodeRetirement = { metadata, spec: { nodeName: metadata.name }, status };
+    const retirement: NodeRetirement = {
+      metadata: { ...metadata, creationTimestamp: new Date().toISOString() },
+      spec: { nodeName: metadata.name },
+      status,
+    };
     const opened: Case = { node, retirement, replacement: "Before", involuntary: false, ...options };
     this.cases.push(opened);
     return opened;
@@ -126,7 +131,8 @@ export class Desk {
     const { node, retirement, replacement, involuntary } = subject;
     const status = (retirement.status ??= {});
     const machine = this.provider.describe(node);
-    if (machine?.ended) status.phase = "Terminated";
+    subject.returned ||= machine?.returned;
+    if (machine?.ended || machine?.returned) status.phase = "Terminated";
     if (status.phase === "Terminated" || subject.paused) return;
     const save = async (record: MachineRecord) => {
       this.onStore?.("before");
@@ -134,7 +140,10 @@ export class Desk {
       this.onStore?.("after");
     };
     const task = { node, retirement, replacement, involuntary, record: status.machine, save, commit: save };
-    subject.replaced ||= this.isUp(instanceIdIn(status.machine?.replacementProviderID) ?? "");
+    const { replacementProviderID, furtherReplacements = [] } = status.machine ?? {};
+    subject.replaced ||= [replacementProviderID, ...furtherReplacements].every((id) =>
+      this.isUp(instanceIdIn(id) ?? ""),
+    );
     const adds = machine?.replaceable && replacement === "Before" && !involuntary && !subject.replaced;
     subject.wait = await (adds ? this.provider.replace(task) : this.provider.terminate(task));
   }

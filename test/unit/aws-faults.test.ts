@@ -129,7 +129,12 @@ test.for([2, 3, 5].flatMap((nth) => [true, false].map((launchTemplate) => ({ nth
   { concurrent: true },
   async ({ nth, launchTemplate }, { bench }) => {
     const zones = ["us-east-1a", "us-east-1b"];
-    const { group, desk, retire, ledger } = await bench.deskFor({ desired: 5, launchTemplate, zones });
+    const { group, desk, retire, ledger } = await bench.deskFor({
+      desired: 5,
+      launchTemplate,
+      zones,
+      suspended: ["AZRebalance"],
+    });
     let writes = 0;
     const remove = bench.aws.intercept((call) => {
       if (call.group !== group || call.action.includes("Describe") || ++writes % nth !== 0) return undefined;

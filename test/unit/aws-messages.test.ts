@@ -23,6 +23,8 @@ test.for([
   ["straight from the hook", direct],
   ["through SNS", notices.throughSns(direct)],
   ["from EventBridge through SNS", notices.throughSns(hook)],
+  ["about a return to the warm pool", notices.hookNotice("workers", "lastcall", ID, "Warmed:Pending:Wait")],
+  ["about a root volume", notices.hookNotice("workers", "lastcall", ID, "ReplacingRootVolume:Wait")],
   ["encoded twice", JSON.stringify(JSON.stringify(direct))],
   ["after a byte-order mark", `\uFEFF${JSON.stringify(direct)}`],
 ])("a hook's message is read %s", ([, message]) => {
@@ -31,6 +33,7 @@ test.for([
 
 test("a Spot notice is about the instance in its detail, at the envelope's time", () => {
   expect(parse({ ...spot, resources: [OTHER] })).toEqual([{ kind: "spot", instanceId: ID, time: AT }]);
+  expect(parse(notices.reservationNotice(ID, AT))).toEqual([{ kind: "reservation", instanceId: ID, time: AT }]);
   expect(parse(notices.rebalanceNotice(ID))).toMatchObject([{ kind: "rebalance", instanceId: ID }]);
   expect(parse(notices.stateNotice(ID, "terminated"))).toEqual([{ kind: "change", instanceId: ID }]);
 });
@@ -68,8 +71,6 @@ test.for([
 test.for([
   ["ignored", "a test notification", { Event: "autoscaling:TEST_NOTIFICATION", AutoScalingGroupName: "workers" }],
   ["ignored", "a launch hook", { ...direct, LifecycleTransition: "autoscaling:EC2_INSTANCE_LAUNCHING" }],
-  ["ignored", "a return to the warm pool", { ...direct, Destination: "WarmPool" }],
-  ["ignored", "a root volume's replacement", withDetail(hook, { Action: "ReplaceRootVolume" })],
   ["ignored", "another service's Health event", withDetail(health, { service: "RDS" })],
   ["ignored", "a Health issue", withDetail(health, { eventTypeCategory: "issue" })],
   ["ignored", "another source", { ...spot, source: "my.app" }],

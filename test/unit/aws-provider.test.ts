@@ -145,13 +145,6 @@ describe.concurrent("the Auto Scaling provider", () => {
     },
   );
 
-  test("a group with CapacityRebalance adds its own replacement for a recommendation", async ({ bench }) => {
-    const { desk, retire, ledger } = await bench.deskFor({ capacityRebalance: true });
-    retire(1).retirement.spec.trigger = { type: "AWSRebalanceRecommendation", id: "i" };
-    await desk.run();
-    expect(ledger).toEqual({ raised: 0, lowered: 0, decremented: 0 });
-  });
-
   test("its own termination completes its own hook, and waits for anyone else's", async ({ bench }) => {
     const { group, desk, retire } = await bench.deskFor({ hooks: [hook("lastcall"), hook("backup")] });
     await desk.waitsFor(retire(1), /held by the lifecycle hook backup/);

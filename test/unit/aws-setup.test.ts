@@ -11,7 +11,7 @@ const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta
 const ID = "i-0123456789abcdef0";
 
 test("the IAM policy allows each call that the code makes, and beyond them only what LaunchInstances needs", () => {
-  const folder = "src/providers/aws";
+  const folder = "src/clouds/aws/provider";
   const source = readdirSync(new URL(`../../${folder}`, import.meta.url)).map((file) => read(`${folder}/${file}`));
   const named = [...source.join().matchAll(/\.call\("(\w+:\w+)"/g)].map(([, action]) => action);
   const sent = source.join().match(/this\.aws\.(groups|writer|ec2|sqs)\./g);
@@ -21,10 +21,10 @@ test("the IAM policy allows each call that the code makes, and beyond them only 
 
 test("the SDK is out of reach of every static import from the rest of the program", () => {
   const files = readdirSync(new URL("../../src", import.meta.url), { recursive: true, encoding: "utf8" });
-  const others = files.filter((file) => file.endsWith(".ts") && !/^(providers|controller)\/aws\//.test(file));
-  const loadsSdk = /^import (?!type )[^;]*"(@aws-sdk|[./]*\/(providers|controller)\/aws\/|\.\/aws\/)/m;
+  const others = files.filter((file) => file.endsWith(".ts") && !/^clouds\/aws\/(provider|controller)\//.test(file));
+  const loadsSdk = /^import (?!type )[^;]*"(@aws-sdk|[^"]*\/aws\/(provider|controller)\/|\.\.?\/provider\/)/m;
   expect(others.filter((file) => loadsSdk.test(read(`src/${file}`)))).toEqual([]);
-  expect(loadsSdk.test(read("src/controller/aws/aws.ts"))).toBe(true);
+  expect(loadsSdk.test(read("src/clouds/aws/controller/aws.ts"))).toBe(true);
 });
 
 test("the template's rules let through each kind of message that lastcall reads, and only they may send", () => {
@@ -42,11 +42,12 @@ test("the template's rules let through each kind of message that lastcall reads,
   const wanted = [
     notices.healthNotice({ instanceIds: [ID], at: Date.now() }),
     notices.spotNotice(ID),
+    notices.reservationNotice(ID),
     notices.rebalanceNotice(ID),
     notices.stateNotice(ID, "terminated"),
     notices.hookNotice("workers", POLICY_DEFAULTS.hookName, ID),
   ];
-  expect(wanted.map(passes)).toEqual([1, 1, 1, 1, 1]);
+  expect(wanted.map(passes)).toEqual([1, 1, 1, 1, 1, 1]);
   expect([notices.stateNotice(ID, "running"), notices.hookNotice("workers", "backup", ID)].map(passes)).toEqual([0, 0]);
   const senders = Resources.QueuePolicy.Properties.PolicyDocument.Statement[0].Condition.ArnEquals["aws:SourceArn"];
   expect(senders).toEqual(rules.map((name) => ({ "Fn::GetAtt": [name, "Arn"] })));
@@ -54,14 +55,19 @@ test("the template's rules let through each kind of message that lastcall reads,
 
 test("doctor finds nothing wrong with a group that is set up as documented, and only reads", async ({ bench }) => {
   const hooks = [{ name: "lastcall", heartbeatSeconds: 600 }];
-  const { group } = await bench.deskFor({ hooks, zones: ["us-east-1a", "us-east-1b"] });
+  const { group } = await bench.deskFor({
+    hooks,
+    zones: ["us-east-1a", "us-east-1b"],
+    suspended: ["AZRebalance"],
+    warmPool: "Stopped",
+  });
   const findings = await checkAws(
     group.instances.map((instance) => ({ node: nodeOf(instance), hookName: "lastcall", scaleInProtection: true })),
   );
   expect(findings.map(({ check, level }) => `${check}: ${level}`)).toEqual([
     "AWS permissions: ok",
     "AWS groups: ok",
-    "AZRebalance: ok",
+    "AWS warm pools: ok",
     "AWS hooks: ok",
   ]);
   const reads = allowedActions("Read").sort();
@@ -81,4 +87,27 @@ test("doctor names a denied action, a missing hook, a full group, AZRebalance an
     expect.stringMatching(/^warning: .* EKS managed node group general/),
     expect.stringMatching(/^problem: .* no termination hook named lastcall/),
   ]);
+});
+
+test.for([
+  [{ hookName: "lastcall", scaleInProtection: true }, "warning", /second instance, outside the policy's limits/],
+  [{}, "warning", /second instance, undrained/],
+  [{ addsFirst: false }, "warning", /whose pods have opted out/],
+  [{ addsFirst: false, hookName: "lastcall", scaleInProtection: true }, "ok", /under the hook and protection/],
+] as const)("doctor judges AZRebalance under %j as %s", async ([asked, level, message], { bench }) => {
+  const { group } = await bench.deskFor({ zones: ["us-east-1a", "us-east-1b"] });
+  const findings = await checkAws([{ node: nodeOf(group.instance(1)), ...asked }]);
+  expect(findings.filter(({ check }) => check === "AZRebalance")).toMatchObject([
+    { level, message: expect.stringMatching(message) },
+  ]);
+});
+
+test("doctor names a warm pool that it may not read, and one whose instances keep their Nodes", async ({ bench }) => {
+  const { group } = await bench.deskFor({ warmPool: "Hibernated" });
+  const remove = bench.aws.intercept(({ action }) => (action.endsWith("DescribeWarmPool") ? "deny" : undefined));
+  const findings = await checkAws([{ node: nodeOf(group.instance(1)) }]);
+  remove();
+  const lines = findings.map(({ level, message }) => `${level}: ${message}`).join("\n");
+  expect(lines).toMatch(/^problem: autoscaling:DescribeWarmPool was denied/m);
+  expect(lines).toMatch(/^warning: .* warm pool as Hibernated/m);
 });

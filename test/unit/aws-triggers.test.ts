@@ -7,6 +7,8 @@ import type { NodeRetirement, PolicySpec } from "../../src/api/types.js";
 import {
   type HeldInstance,
   hookOccurrence,
+  hookOf,
+  instanceMayReturn,
   learnsMore,
   orphanHooks,
   ownHookName,
@@ -145,6 +147,21 @@ describe("lifecycle hooks", () => {
     ]);
   });
 
+  test.for([
+    ["Warmed:Pending:Wait", /is returning i-\w+ to its warm pool/],
+    ["ReplacingRootVolume:Wait", /is replacing the root volume/],
+  ] as const)("each hold in %s is a retirement of its own, which the instance may outlive", ([state, reason]) => {
+    const at = (firstSeen: number) =>
+      made(hookOccurrence(held({ instance: { ...held().instance, state }, ending: undefined, firstSeen })));
+    expect(at(NOW).spec).toMatchObject({
+      reason: expect.stringMatching(reason),
+      deadline: timestamp(NOW + 100 * MINUTE),
+    });
+    expect(hookOf(at(NOW))).toEqual({ group: "workers", hook: "lastcall" });
+    expect(at(NOW).metadata.name).not.toBe(at(NOW + DAY).metadata.name);
+    expect([at(NOW), made(hookOccurrence(held()))].map(instanceMayReturn)).toEqual([true, false]);
+  });
+
   test("a retirement keeps its hook after its policy has gone", () => {
     const custom = held({ policy: policyOf({ awsLifecycleHook: { name: "backup" } }) });
     expect(ownHookName([made(hookOccurrence(custom))], undefined)).toBe("backup");
@@ -161,6 +178,7 @@ test("a Spot notice gives two minutes, unless it is long past or not asked for",
   const notice = { kind: "spot", instanceId: ID, time: NOW } as const;
   const policy = policyOf({ awsSpotInterruption: {} });
   expect(spotOccurrence(notice, node, policy, NOW)?.deadline).toBe(NOW + 2 * MINUTE);
+  expect(spotOccurrence({ ...notice, kind: "reservation" }, node, policy, NOW)?.deadline).toBe(NOW + 2 * MINUTE);
   expect(spotOccurrence(notice, node, policy, NOW + HOUR)).toBeUndefined();
   expect(spotOccurrence({ ...notice, kind: "rebalance" }, node, policy, NOW)).toBeUndefined();
 });

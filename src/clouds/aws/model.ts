@@ -18,12 +18,15 @@ export interface Group {
   max: number;
   desired: number;
   zones: string[];
+  /** With `reusePool`, those in the warm pool too. */
   instances: GroupInstance[];
   suspended: string[];
   tags: Record<string, string>;
   capacityRebalance: boolean;
   /** LaunchInstances can add an instance to it, in a chosen zone. */
   launchable: boolean;
+  /** Set if a scale-in returns instances to a warm pool: the state in which they wait there, such as Stopped. */
+  reusePool?: string;
   /** The service that alone may change it. */
   operator?: string;
 }
@@ -61,7 +64,7 @@ export interface Maintenance {
 /** What a message on the queue says about one instance. */
 export type Notification = { instanceId: string } & (
   | { kind: "maintenance"; maintenance: Maintenance; updatedAt: number }
-  | { kind: "spot" | "rebalance"; time: number }
+  | { kind: "spot" | "reservation" | "rebalance"; time: number }
   | { kind: "change"; group?: string }
 );
 
@@ -74,8 +77,20 @@ export const EVENT_FAMILIES: ReadonlyMap<string, string> = new Map([
   ["system-maintenance", "maintenance"],
 ]);
 
-/** The lifecycle state in which a termination hook holds an instance. */
-export const HELD = "Terminating:Wait";
+/** What a group does to an instance once its termination hooks are complete. Only `terminate` ends the instance. */
+export type HoldPurpose = "terminate" | "warmPool" | "rootVolume";
+
+const HELD_STATES: ReadonlyMap<string, HoldPurpose> = new Map([
+  ["Terminating:Wait", "terminate"],
+  ["Warmed:Terminating:Wait", "terminate"],
+  ["Warmed:Pending:Wait", "warmPool"],
+  ["ReplacingRootVolume:Wait", "rootVolume"],
+]);
+
+/** Undefined unless the instance is in a state in which a termination hook can hold it. */
+export function holdPurposeOf({ state }: Pick<GroupInstance, "state">): HoldPurpose | undefined {
+  return HELD_STATES.get(state);
+}
 
 /** From a providerID or an ARN. Fargate's nodes have none. */
 export function instanceIdIn(text: string | undefined): string | undefined {
@@ -95,7 +110,16 @@ export function isLive({ state }: Pick<GroupInstance, "state">): boolean {
   return /^(InService|Pending|ReplacingRootVolume|RootVolumeReplaced)/.test(state);
 }
 
-/** The group has set out to end it. */
+export function isWarm({ state }: Pick<GroupInstance, "state">): boolean {
+  return state.startsWith("Warmed:");
+}
+
+/** How much of a desired capacity these instances stand for. */
+export function capacityOf(instances: readonly Pick<GroupInstance, "weight">[]): number {
+  return instances.reduce((sum, { weight }) => sum + weight, 0);
+}
+
+/** The group is taking the instance out of service, or has done so: to end it, to keep it warm, or to reboot it. */
 export function isLeaving({ state }: GroupInstance): boolean {
-  return state.startsWith("Terminat");
+  return /^(Terminat|Warmed:|ReplacingRootVolume|RootVolumeReplaced)/.test(state);
 }

@@ -1,4 +1,4 @@
-import { isLive } from "../../clouds/aws/model.js";
+import { isLive, isWarm } from "../../clouds/aws/model.js";
 import { SECOND } from "../../api/time.js";
 import { globalTimeoutMs, type SimulatedGroup } from "./group.js";
 import { type Instance, invalid, Refusal } from "./model.js";
@@ -6,7 +6,9 @@ import { listParameter, pageOf } from "./wire.js";
 
 /** Auto Scaling's API, as far as lastcall calls it. */
 export class AutoScalingActions {
+  /** The answer to each ClientToken. */
   private readonly launches = new Map<string, object>();
+  private readonly stalled = new Map<string, { group: SimulatedGroup; form: URLSearchParams }>();
 
   constructor(
     private readonly groups: ReadonlyMap<string, SimulatedGroup>,
@@ -19,6 +21,15 @@ export class AutoScalingActions {
     if (name !== null) return this.groups.get(name);
     const id = form.get("InstanceId");
     return [...this.groups.values()].find(({ instances }) => instances.some((instance) => instance.id === id));
+  }
+
+  /** Carries out the stalled launches of the groups that no longer stall. */
+  tick(): void {
+    for (const [token, { group, form }] of this.stalled) {
+      if (group.spec.launchesStall) continue;
+      this.stalled.delete(token);
+      if (group.spec.desired < group.spec.max) this.launch(group, form);
+    }
   }
 
   answer(action: string, form: URLSearchParams): object {
@@ -41,6 +52,10 @@ export class AutoScalingActions {
         return { InstanceRefreshes: refresh ? [{ InstanceRefreshId: refresh, Status: "InProgress" }] : [] };
       case "DescribeScalingActivities":
         return this.describeActivities(group, form);
+      case "DescribeWarmPool": {
+        const { items, token } = pageOf(group.members.filter(isWarm), form, Math.min(50, this.largestPage()));
+        return { Instances: items.map((instance) => describeInstance(group, instance)), NextToken: token };
+      }
       case "LaunchInstances":
         return this.launch(group, form);
       case "SetDesiredCapacity":
@@ -85,14 +100,19 @@ export class AutoScalingActions {
     const token = form.get("ClientToken") ?? "";
     const earlier = this.launches.get(token);
     if (earlier) return earlier;
-    const { launchTemplate, zones, fullZones, desired, max, weight, suspended } = group.spec;
+    if (this.stalled.has(token)) throw new Refusal("IdempotentCallInProgress", "The call is still in progress.", 500);
+    const { launchTemplate, zones, fullZones, desired, max, weight, suspended, warmPool, launchError } = group.spec;
     const [zone = ""] = listParameter(form, "AvailabilityZones.member");
-    if (!launchTemplate) throw invalid("LaunchInstances needs a launch template.");
+    if (!launchTemplate || warmPool) throw invalid("LaunchInstances needs a launch template, and no warm pool.");
     if (!zones.includes(zone)) throw invalid(`The group does not use the zone ${zone}.`);
     if (desired + weight > max || suspended.includes("Launch")) throw invalid("The group cannot launch an instance.");
-    const Errors = [{ ErrorCode: "InsufficientInstanceCapacity", ErrorMessage: `There is no capacity in ${zone}.` }];
-    let answer: object = { Errors };
-    if (!fullZones.includes(zone)) {
+    if (group.spec.launchesStall) {
+      this.stalled.set(token, { group, form });
+      throw new Refusal("ServiceUnavailable", "The request timed out.", 503);
+    }
+    const ErrorCode = launchError ?? (fullZones.includes(zone) ? "InsufficientInstanceCapacity" : undefined);
+    let answer: object = { Errors: [{ ErrorCode, ErrorMessage: `Nothing was launched in ${zone}.` }] };
+    if (!ErrorCode) {
       group.setDesired(desired + weight);
       answer = { Instances: [{ AvailabilityZone: zone, InstanceIds: [group.launch(zone).id] }] };
     }
@@ -101,7 +121,8 @@ export class AutoScalingActions {
   }
 }
 
-function describe({ spec, members }: SimulatedGroup): object {
+function describe(group: SimulatedGroup): object {
+  const { spec, members } = group;
   return {
     AutoScalingGroupName: spec.name,
     MinSize: spec.min,
@@ -109,19 +130,28 @@ function describe({ spec, members }: SimulatedGroup): object {
     DesiredCapacity: spec.desired,
     AvailabilityZones: spec.zones,
     ...(spec.launchTemplate ? { LaunchTemplate: { Version: "1" } } : { LaunchConfigurationName: spec.name }),
-    DesiredCapacityType: spec.weight > 1 ? "vcpu" : undefined,
+    DesiredCapacityType: isWeighted(group) ? "vcpu" : undefined,
+    WarmPoolConfiguration: spec.warmPool && { PoolState: spec.warmPool, InstanceReusePolicy: { ReuseOnScaleIn: true } },
     CapacityRebalance: spec.capacityRebalance,
     Operator: spec.operator && { Principal: spec.operator },
     SuspendedProcesses: spec.suspended.map((ProcessName) => ({ ProcessName })),
     Tags: Object.entries(spec.tags).map(([Key, Value]) => ({ Key, Value })),
-    Instances: members.map((instance) => ({
-      InstanceId: instance.id,
-      AvailabilityZone: instance.zone,
-      LifecycleState: instance.state,
-      ProtectedFromScaleIn: instance.protected,
-      WeightedCapacity: spec.weight > 1 ? spec.weight : undefined,
-    })),
+    Instances: members.filter((each) => !isWarm(each)).map((instance) => describeInstance(group, instance)),
   };
+}
+
+function describeInstance(group: SimulatedGroup, instance: Instance): object {
+  return {
+    InstanceId: instance.id,
+    AvailabilityZone: instance.zone,
+    LifecycleState: instance.state,
+    ProtectedFromScaleIn: instance.protected,
+    WeightedCapacity: isWeighted(group) ? instance.weight : undefined,
+  };
+}
+
+function isWeighted({ spec, instances }: SimulatedGroup): boolean {
+  return spec.weight > 1 || instances.some(({ weight }) => weight > 1);
 }
 
 function memberOf(group: SimulatedGroup, id: string | null): Instance {

@@ -4,6 +4,8 @@ import { listParameter, pageOf } from "./wire.js";
 const STATES = new Map([
   ["Pending", "pending"],
   ["Terminating:Proceed", "shutting-down"],
+  ["Warmed:Stopped", "stopped"],
+  ["Warmed:Hibernated", "stopped"],
   ["Terminated", "terminated"],
 ]);
 

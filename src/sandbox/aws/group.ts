@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { HELD, isLive } from "../../clouds/aws/model.js";
+import { capacityOf, isLive } from "../../clouds/aws/model.js";
 import { HOUR, SECOND, timestamp } from "../../api/time.js";
 import { type Activity, type GroupSpec, type HookSpec, type Instance, invalid, REGION } from "./model.js";
 
@@ -7,8 +7,13 @@ import { type Activity, type GroupSpec, type HookSpec, type Instance, invalid, R
 export interface GroupListener {
   started(group: SimulatedGroup, instance: Instance): void;
   held(group: SimulatedGroup, instance: Instance, hook: HookSpec): void;
+  /** The machine is off for now, and its Node stays. */
+  stopped(group: SimulatedGroup, instance: Instance): void;
   ended(group: SimulatedGroup, instance: Instance): void;
 }
+
+/** The states in which the termination hooks begin. Each is followed by `STATE:Wait` and then `STATE:Proceed`. */
+const HOOKED = ["Terminating", "Warmed:Pending", "ReplacingRootVolume"];
 
 export type GroupOptions = Partial<GroupSpec> & { name: string };
 
@@ -23,6 +28,9 @@ export class SimulatedGroup {
   readonly instances: Instance[] = [];
   /** Newest first. */
   readonly activities: Activity[] = [];
+  /** Instances that CapacityRebalance has launched a replacement for. They no longer count against the desired capacity. */
+  private readonly atRisk = new Set<Instance>();
+  private balancedAt = Date.now();
 
   constructor(
     { desired = 2, ...options }: GroupOptions,
@@ -39,6 +47,8 @@ export class SimulatedGroup {
       launchTemplate: true,
       capacityRebalance: false,
       weight: 1,
+      nextWeights: [],
+      rebalanceMs: 5 * SECOND,
       fullZones: [],
       bootMs: 200,
       shutdownMs: 100,
@@ -79,6 +89,7 @@ export class SimulatedGroup {
       state: "Pending",
       since: Date.now(),
       protected: false,
+      weight: this.spec.nextWeights.shift() ?? this.spec.weight,
       holds: new Map(),
       events: [],
     };
@@ -87,9 +98,10 @@ export class SimulatedGroup {
     return instance;
   }
 
-  /** At its worst: asked again about an instance that is on its way out, it decrements again. */
+  /** Assumes the worst of AWS: a repeated request for an instance that is already ending decrements again. */
   terminate(instance: Instance, decrement: boolean): void {
-    const { desired, weight, min } = this.spec;
+    const { desired, min } = this.spec;
+    const { weight } = instance;
     if (decrement && desired - weight < min) {
       throw invalid(`Terminating the instance without replacement would violate the group's min size (${min}).`);
     }
@@ -102,13 +114,23 @@ export class SimulatedGroup {
     this.end(instance, "group", "an instance was taken out of service in response to an EC2 health check");
   }
 
+  /** As an instance refresh with the ReplaceRootVolume strategy does: the hooks run, and then the instance reboots. */
+  replaceRootVolume(instance: Instance): void {
+    this.enter(instance, "ReplacingRootVolume");
+  }
+
+  /** What CapacityRebalance does about a recommendation when it finds capacity. The desired capacity stays. */
+  launchAhead(atRisk: Instance): Instance {
+    this.atRisk.add(atRisk);
+    return this.launch(atRisk.zone);
+  }
+
   /** One round of AZRebalance. Returns the instance that it ends, unless all in the fullest zone are protected. */
   rebalance(): Instance | undefined {
-    const sizes = this.spec.zones.map((zone) => this.sizeOf(zone));
-    if (this.spec.suspended.includes("AZRebalance") || Math.max(...sizes) - Math.min(...sizes) < 2) return undefined;
-    const victim = this.victim();
-    if (!victim || this.sizeOf(victim.zone) < Math.max(...sizes)) return undefined;
-    this.launch(this.emptiestZone() ?? victim.zone);
+    if (this.spec.suspended.includes("AZRebalance") || this.isBalanced()) return undefined;
+    const [victim, zone] = [this.victim(), this.emptiestZone()];
+    if (!victim || !zone || this.sizeOf(victim.zone) - this.sizeOf(zone) < 2) return undefined;
+    this.launch(zone);
     this.end(victim, "group", "instances were launched to balance instances in zones, and one was terminated");
     return victim;
   }
@@ -123,19 +145,10 @@ export class SimulatedGroup {
 
   tick(): void {
     for (const instance of this.members) this.advance(instance);
-    const { desired, weight, suspended } = this.spec;
-    while (this.live.length * weight < desired && !suspended.includes("Launch")) {
-      const zone = this.emptiestZone();
-      if (!zone) break;
-      this.launch(zone);
-    }
-    while ((this.live.length - 1) * weight >= desired && !suspended.includes("Terminate")) {
-      const victim = this.victim();
-      if (!victim) break;
-      const sizes = `from ${this.live.length * weight} to ${desired}`;
-      const cause = `an instance was taken out of service in response to a difference between desired and actual capacity, shrinking the capacity ${sizes}`;
-      this.end(victim, "group", cause);
-    }
+    this.scaleOut();
+    this.scaleIn();
+    if (this.isBalanced()) this.balancedAt = Date.now();
+    else if (Date.now() - this.balancedAt >= this.spec.rebalanceMs && this.rebalance()) this.balancedAt = Date.now();
   }
 
   end(instance: Instance, by: "request" | "group", cause: string): void {
@@ -145,30 +158,64 @@ export class SimulatedGroup {
     this.note(`Terminating EC2 instance: ${instance.id}`, cause);
   }
 
+  private scaleOut(): void {
+    while (capacityOf(this.live) < this.spec.desired && !this.spec.suspended.includes("Launch")) {
+      const warm = this.members.find(({ state }) => state === `Warmed:${this.spec.warmPool}`);
+      const zone = this.emptiestZone();
+      if (warm) this.enter(warm, "Pending");
+      else if (zone) this.launch(zone);
+      else break;
+    }
+  }
+
+  /** With weights the group may stay above its desired capacity, because it never goes below. */
+  private scaleIn(): void {
+    const { desired, suspended, warmPool } = this.spec;
+    while (!suspended.includes("Terminate")) {
+      const [victim, capacity] = [this.victim(), capacityOf(this.live.filter((each) => !this.atRisk.has(each)))];
+      if (!victim || capacity - victim.weight < desired) break;
+      const cause = `an instance was taken out of service in response to a difference between desired and actual capacity, shrinking the capacity from ${capacity} to ${desired}`;
+      if (warmPool) this.enter(victim, "Warmed:Pending");
+      else this.end(victim, "group", cause);
+    }
+  }
+
   private advance(instance: Instance): void {
-    const { hooks, bootMs, shutdownMs } = this.spec;
+    const { hooks, bootMs, shutdownMs, warmPool } = this.spec;
+    const { state } = instance;
     const age = Date.now() - instance.since;
-    if (instance.state === "Pending" && age >= bootMs) {
+    if ((state === "Pending" || state === "RootVolumeReplaced") && age >= bootMs) {
       this.enter(instance, "InService");
       this.listener.started(this, instance);
-    } else if (instance.state === "Terminating") {
-      this.enter(instance, HELD);
+    } else if (HOOKED.includes(state)) {
+      this.enter(instance, `${state}:Wait`);
       for (const hook of hooks) instance.holds.set(hook.name, Date.now());
       for (const hook of hooks) this.listener.held(this, instance, hook);
-    } else if (instance.state === "Terminating:Proceed" && age >= shutdownMs) this.kill(instance);
-    if (instance.state !== HELD) return;
+    } else if (state === "Terminating:Proceed" && age >= shutdownMs) {
+      this.kill(instance);
+    } else if (state.endsWith(":Proceed") && age >= shutdownMs) {
+      this.enter(instance, state.startsWith("Warmed") ? `Warmed:${warmPool}` : "RootVolumeReplaced");
+      if (instance.state !== "Warmed:Running") this.listener.stopped(this, instance);
+    }
+    if (!instance.state.endsWith(":Wait")) return;
 
     for (const hook of hooks) {
       const silence = Date.now() - (instance.holds.get(hook.name) ?? Date.now());
       const expired = silence >= hook.heartbeatSeconds * SECOND || Date.now() - instance.since >= globalTimeoutMs(hook);
       if (expired && instance.holds.delete(hook.name)) instance.timedOut = true;
     }
-    if (instance.holds.size === 0) this.enter(instance, "Terminating:Proceed");
+    if (instance.holds.size === 0) this.enter(instance, instance.state.replace(/Wait$/, "Proceed"));
   }
 
   /** The oldest unprotected instance of the fullest zone that has one. */
   private victim(): Instance | undefined {
     return this.live.filter((each) => !each.protected).sort((a, b) => this.sizeOf(b.zone) - this.sizeOf(a.zone))[0];
+  }
+
+  /** AWS publishes no threshold. A gap of two instances is the smallest that moving one instance can narrow. */
+  private isBalanced(): boolean {
+    const sizes = this.spec.zones.map((zone) => this.sizeOf(zone));
+    return Math.max(...sizes) - Math.min(...sizes) < 2;
   }
 
   private emptiestZone(): string | undefined {

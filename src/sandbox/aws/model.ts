@@ -21,8 +21,20 @@ export interface GroupSpec {
   /** Without one, as with a launch configuration, LaunchInstances is refused. */
   launchTemplate: boolean;
   capacityRebalance: boolean;
-  /** The capacity that each instance stands for. */
+  /** The capacity that a new instance stands for. */
   weight: number;
+  /** The weights of the next launches. Each launch takes the first, and `weight` applies once they are used up. */
+  nextWeights: number[];
+  /** With a warm pool, a scale-in puts the instance there in this state (ReuseOnScaleIn), and a scale-out takes it back. */
+  warmPool?: "Stopped" | "Hibernated" | "Running";
+  /** How long the zones stay unbalanced before AZRebalance acts. */
+  rebalanceMs: number;
+  /** While true, LaunchInstances times out and goes on in the background. A repeat gets IdempotentCallInProgress. */
+  launchesStall?: boolean;
+  /** The error code that LaunchInstances reports inside a successful answer, as it does for what EC2 denies. */
+  launchError?: string;
+  /** Its instances belong to an AWS service, so EC2 lists them only on request. */
+  managed?: boolean;
   /** Zones in which a launch finds no capacity. */
   fullZones: string[];
   /** The id of an instance refresh that is under way. */
@@ -53,6 +65,7 @@ export interface Instance {
   state: string;
   since: number;
   protected: boolean;
+  weight: number;
   /** Each hook that holds it, and when that last heard of it. */
   holds: Map<string, number>;
   /** Who set out to end it: a call of the terminate API, the group, or EC2. */

@@ -1,6 +1,6 @@
 // The messages that AWS would put on the queue.
 import { randomUUID } from "node:crypto";
-import { timestamp } from "../../api/time.js";
+import { MINUTE, timestamp } from "../../api/time.js";
 import { ACCOUNT, REGION } from "./model.js";
 
 export interface HealthOptions {
@@ -20,6 +20,12 @@ function eventBridge(source: string, type: string, detail: object, time = Date.n
 export function spotNotice(instanceId: string, time?: number): Record<string, unknown> {
   const detail = { "instance-id": instanceId, "instance-action": "terminate" };
   return eventBridge("aws.ec2", "EC2 Spot Instance Interruption Warning", detail, time);
+}
+
+export function reservationNotice(instanceId: string, time = Date.now()): Record<string, unknown> {
+  const ends = timestamp(time + 2 * MINUTE);
+  const detail = { "instance-id": instanceId, "instance-action": "terminate", "instance-termination-time": ends };
+  return eventBridge("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", detail, time);
 }
 
 export function rebalanceNotice(instanceId: string): Record<string, unknown> {
@@ -43,8 +49,13 @@ export function directHookNotice(group: string, hook: string, instanceId: string
   };
 }
 
-export function hookNotice(group: string, hook: string, instanceId: string): Record<string, unknown> {
-  const detail = directHookNotice(group, hook, instanceId);
+/** `state` is the lifecycle state in which the hook holds the instance. */
+export function hookNotice(group: string, hook: string, instanceId: string, state = ""): Record<string, unknown> {
+  const detail = {
+    ...directHookNotice(group, hook, instanceId),
+    ...(state.startsWith("Warmed") && { Destination: "WarmPool" }),
+    ...(state.startsWith("ReplacingRootVolume") && { Action: "ReplaceRootVolume" }),
+  };
   return eventBridge("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", detail);
 }
 

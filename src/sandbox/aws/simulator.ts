@@ -102,6 +102,7 @@ export class AwsSimulator {
   }
 
   private tick(): void {
+    this.autoScaling.tick();
     for (const group of this.groups.values()) group.tick();
     for (const [instance, until] of this.lingering) {
       if (Date.now() < until) continue;
@@ -115,11 +116,17 @@ export class AwsSimulator {
       started: ({ spec }, instance) => {
         if (!this.nodes || spec.joins === "Never") return;
         const node = { zone: instance.zone, providerID: providerIdOf(instance), labels: spec.nodeLabels };
-        const joined = this.nodes.add(instance.nodeName, { ...node, ready: spec.joins === "Ready" });
+        const { nodes } = this;
+        const register = (): Promise<unknown> =>
+          nodes.add(instance.nodeName, { ...node, ready: spec.joins === "Ready" });
+        // A kubelet that starts again takes over its Node, and registers a new one only if that was deleted.
+        const earlier = this.joined.get(instance);
+        const joined = earlier?.then(() => nodes.setReady(instance.nodeName).catch(register)) ?? register();
         joined.catch(() => undefined);
         this.joined.set(instance, joined);
       },
-      held: ({ spec }, { id }, hook) => this.queue.send(hookNotice(spec.name, hook.name, id)),
+      held: ({ spec }, { id, state }, hook) => this.queue.send(hookNotice(spec.name, hook.name, id, state)),
+      stopped: (_, instance) => this.leave(instance, (nodes) => nodes.kill(instance.nodeName)),
       ended: ({ spec }, instance) => {
         this.queue.send(stateNotice(instance.id, "terminated"));
         this.leave(instance, (nodes) => nodes.kill(instance.nodeName));
@@ -169,7 +176,9 @@ export class AwsSimulator {
 
   private answer(service: Service, action: string, form: URLSearchParams): object {
     if (service === "autoscaling") return this.autoScaling.answer(action, form);
-    const instances = [...this.groups.values()].flatMap((group) => group.instances);
+    const visible = ({ spec }: SimulatedGroup): boolean =>
+      !spec.managed || form.get("IncludeManagedResources") === "true";
+    const instances = [...this.groups.values()].filter(visible).flatMap((group) => group.instances);
     return answerEc2(action, form, instances, this.largestPage);
   }
 

@@ -87,7 +87,9 @@ export class Consumer {
     }
     if (!node) {
       // An instance can get its notice while it boots, and still register in time to be given pods.
-      const mayJoin = notification.kind === "spot" && Math.abs(Date.now() - notification.time) < SPOT_NOTICE;
+      const mayJoin =
+        (notification.kind === "spot" || notification.kind === "reservation") &&
+        Math.abs(Date.now() - notification.time) < SPOT_NOTICE;
       return mayJoin && inventory.find(notification.instanceId) ? "failed" : "foreign";
     }
     const policy = view.policyOf(node);

@@ -22,6 +22,7 @@ export interface AwsContext extends ControllerContext {
 const CONCERNS = {
   "read the Auto Scaling groups": (spec) => spec.retire?.awsLifecycleHook ?? spec.awsScaleInProtection,
   "answer a lifecycle hook": (spec) => spec.retire?.awsLifecycleHook,
+  "read a warm pool": (spec) => spec.retire?.awsLifecycleHook,
   "hold an instance": (spec) => spec.retire?.awsLifecycleHook,
   "follow scheduled events": (spec) => spec.retire?.awsScheduledEvents,
   "keep scale-in protection": (spec) => spec.awsScaleInProtection,

@@ -1,16 +1,24 @@
 import { type HeldInstance, hookOccurrence, hookOf, learnsMore, orphanDueAt, orphanHooks } from "../decide/hooks.js";
 import { createRetirement } from "../../../controller/policies/triggered.js";
-import { type AwsContext, forEvery, updateRetirement } from "./context.js";
+import { type AwsContext, FailureReporter, forEvery, updateRetirement } from "./context.js";
 
 /** Answers the hook for each instance that it holds: with a retirement or, where there is no Node, by letting go. */
 export class Hooks {
   /** Instances with no Node that have been let go, and that someone else's hook may still hold. */
   private released = new Set<string>();
 
-  constructor(private readonly context: AwsContext) {}
+  private readonly warmPools: FailureReporter;
+
+  constructor(private readonly context: AwsContext) {
+    this.warmPools = new FailureReporter(context, "read a warm pool");
+  }
 
   async answer(): Promise<void> {
     const { inventory, view } = this.context;
+    // Reported and not thrown, because a failing loop backs off and would answer other holds late.
+    const [unreadPool] = inventory.warmPoolErrors.values();
+    if (unreadPool) this.warmPools.failed(unreadPool);
+    else this.warmPools.passed();
     const held = inventory.held().map(({ hooks, ending, ...hold }): HeldInstance => {
       const node = view.nodeOf(hold.instance.id);
       const cluster = node ? { node, policy: view.policyOf(node), retirements: view.retirementsOf(node) } : undefined;

@@ -1,4 +1,4 @@
-import { instanceIdOf, type Maintenance } from "../model.js";
+import { instanceIdOf, isLeaving, type Maintenance } from "../model.js";
 import type { Node } from "../../../api/k8s.js";
 import { HEALTH_SEEN } from "../../../api/marks.js";
 import { planMaintenance, withHealthSeen } from "../decide/maintenance.js";
@@ -16,7 +16,7 @@ export class MaintenanceKeeper {
   private listed = new Map<string, Maintenance[]>();
   /** By retiring node: what the last polls listed, and how many in a row did. */
   private streaks = new Map<string, { text: string; polls: number }>();
-  private turn: Promise<unknown> = Promise.resolve();
+  private lastChange: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly context: AwsContext,
@@ -39,7 +39,8 @@ export class MaintenanceKeeper {
     );
     await forEvery(nodes, (node) => {
       // An instance on its way out drops off the list too.
-      const leaving = inventory.find(instanceIdOf(node) ?? "")?.instance.state.startsWith("Terminat");
+      const member = inventory.find(instanceIdOf(node) ?? "");
+      const leaving = member !== undefined && isLeaving(member.instance);
       const firm = !leaving && (this.streaks.get(node.metadata.uid)?.polls ?? 0) >= POLLS_UNTIL_FIRM;
       return this.apply(node, firm);
     });
@@ -62,7 +63,7 @@ export class MaintenanceKeeper {
   /** One at a time, or the two sources could each find no retirement and make one. */
   private apply(node: Node, listIsFirm: boolean, announced?: Maintenance): Promise<void> {
     const { context } = this;
-    const applied = this.turn.then(async () => {
+    const applied = this.lastChange.then(async () => {
       const [policy, retirements] = [context.view.policyOf(node), context.view.retirementsOf(node)];
       const input = { policy, retirements, listed: this.listedFor(node), announced, listIsFirm, now: Date.now() };
       const wanted = (of: Node): ReturnType<typeof planMaintenance> =>
@@ -80,7 +81,7 @@ export class MaintenanceKeeper {
         context.log.info({ node: node.metadata.name, change: change.kind }, "followed a scheduled event");
       }
     });
-    this.turn = applied.catch(() => undefined);
+    this.lastChange = applied.catch(() => undefined);
     return applied;
   }
 }

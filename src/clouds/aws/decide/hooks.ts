@@ -1,4 +1,6 @@
-import type { TerminationActivity, Hook, Member } from "../model.js";
+import { holdPurposeOf, type Hook, type Member, type TerminationActivity } from "../model.js";
+import { LIMITS } from "../../../api/limits.js";
+import { plainText } from "../../../api/text.js";
 import { POLICY_DEFAULTS } from "../../../api/defaults.js";
 import type { Node } from "../../../api/k8s.js";
 import { MINUTE, timestamp } from "../../../api/time.js";
@@ -22,7 +24,11 @@ export interface HeldInstance extends Member {
 /** How long a held instance with no Node is given to register one. */
 export const ORPHAN_WAIT = 5 * MINUTE;
 
-const QUOTE = "The group says:";
+/**
+ * A hook's trigger id is `GROUP:HOOK`. A node that survives its hold can be held again, so that id ends in `@TIME`.
+ * AWS allows no colon in a group's name, and neither character in a hook's.
+ */
+const TRIGGER_ID = /^(?<group>.+):(?<hook>[^:@]+)(?<survivable>@\d+)?$/;
 
 /** From the words of the group's activity to a short name. The first match wins. */
 const CAUSES: [RegExp, string][] = [
@@ -44,10 +50,19 @@ export function hookNameOf(policy: Policy | undefined): string | undefined {
 
 /** The hook that holds a retirement's instance. The trigger names it, so that no AWS read or policy is needed. */
 export function hookOf(retirement: NodeRetirement): { group: string; hook: string } | undefined {
+  const { group, hook } = hookTriggerOf(retirement) ?? {};
+  return group && hook ? { group, hook } : undefined;
+}
+
+/** Whether a hook made the retirement for a warm pool or a new root volume, which the instance outlives. */
+export function instanceMayReturn(retirement: NodeRetirement): boolean {
+  return hookTriggerOf(retirement)?.survivable !== undefined;
+}
+
+function hookTriggerOf(retirement: NodeRetirement): Record<string, string | undefined> | undefined {
   const { trigger } = retirement.spec;
   if (trigger?.type !== "AWSLifecycleHook" || !isMadeByPolicy(retirement)) return undefined;
-  const colon = trigger.id.lastIndexOf(":");
-  return colon > 0 ? { group: trigger.id.slice(0, colon), hook: trigger.id.slice(colon + 1) } : undefined;
+  return TRIGGER_ID.exec(trigger.id)?.groups;
 }
 
 /** The one hook that lastcall may heartbeat and complete for a node that it is retiring. */
@@ -65,20 +80,28 @@ export function hookOccurrence(held: HeldInstance): Occurrence | undefined {
 
   const deadline = hook && (ending?.startedAt ?? held.firstSeen) + hook.globalTimeout;
   const cause = ending && CAUSES.find(([pattern]) => pattern.test(ending.cause))?.[1];
+  const purpose = holdPurposeOf(instance) ?? "terminate";
+  const doing = {
+    terminate: `is ending ${instance.id} (${cause ?? "cause unknown"})`,
+    warmPool: `is returning ${instance.id} to its warm pool (scale-in)`,
+    rootVolume: `is replacing the root volume of ${instance.id} (instance refresh)`,
+  }[purpose];
   const sentences = [
-    `Auto Scaling group ${group.name} is ending ${instance.id} (${cause ?? "cause unknown"})`,
+    `Auto Scaling group ${group.name} ${doing}`,
     deadline === undefined ? "" : `; its hook holds it until ${timestamp(deadline)} at the latest`,
-    ending ? `. ${QUOTE} ${ending.cause}` : "",
+    ending ? `. The group says: ${ending.cause}` : "",
   ];
-  const trigger = { type: "AWSLifecycleHook", id: `${group.name}:${name}` } as const;
+  const id = `${group.name}:${name}${purpose === "terminate" ? "" : `@${held.firstSeen}`}`;
+  const trigger = { type: "AWSLifecycleHook", id } as const;
   return { node, policyName: policy.name, trigger, reason: sentences.join(""), deadline };
 }
 
 /** Whether AWS has since told what could not be read when the retirement was made. */
-export function learnsMore({ spec }: NodeRetirement, held: HeldInstance, { deadline }: Occurrence): boolean {
+export function learnsMore({ spec }: NodeRetirement, held: HeldInstance, { deadline, reason }: Occurrence): boolean {
   if (deadline === undefined) return false;
   if (!spec.deadline) return true;
-  return held.ending !== undefined && !spec.reason?.includes(QUOTE);
+  // Without the group's activity the deadline counts from `firstSeen`, which a restart moves, so it is not news.
+  return held.ending !== undefined && spec.reason !== plainText(reason, LIMITS.message);
 }
 
 /** The hooks of lastcall's that hold an instance with no Node: those that the group's nodes' policies answer, or any policy's. */

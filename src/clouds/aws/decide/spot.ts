@@ -5,11 +5,12 @@ import { STALE_AFTER } from "./maintenance.js";
 import type { Occurrence } from "../../../decide/triggers/occurrence.js";
 import type { Policy } from "../../../decide/policy/policy.js";
 
+/** An interruptible Capacity Reservation gives the same notice. */
 export const SPOT_NOTICE = 2 * MINUTE;
 
 /** The id is the instance's, so that however often AWS repeats itself there is one retirement of each kind. */
 export function spotOccurrence(
-  { kind, instanceId, time }: Notification & { kind: "spot" | "rebalance" },
+  { kind, instanceId, time }: Notification & { kind: "spot" | "reservation" | "rebalance" },
   node: Node,
   policy: Policy | undefined,
   now: number,
@@ -24,6 +25,7 @@ export function spotOccurrence(
   }
   const deadline = time + SPOT_NOTICE;
   if (!awsSpotInterruption || deadline < now - STALE_AFTER) return undefined;
-  const reason = `EC2 takes Spot instance ${instanceId} back at ${timestamp(deadline)}`;
+  const what = kind === "spot" ? `Spot instance ${instanceId}` : `the Capacity Reservation of instance ${instanceId}`;
+  const reason = `EC2 takes ${what} back at ${timestamp(deadline)}`;
   return { ...about, trigger: { type: "AWSSpotInterruption", id: instanceId }, reason, deadline };
 }

@@ -1,8 +1,8 @@
-import type { ActivitiesType, AutoScalingGroup } from "@aws-sdk/client-auto-scaling";
-import type { TerminationActivity, Group, Hook } from "../model.js";
+import type { Activity, AutoScalingGroup, Instance } from "@aws-sdk/client-auto-scaling";
+import type { TerminationActivity, Group, GroupInstance, Hook } from "../model.js";
 import { HOUR, SECOND } from "../../../api/time.js";
 import { allPages, type AwsClients, chunks } from "./clients.js";
-import { asAwsError } from "./errors.js";
+import { asAwsError, AwsError } from "./errors.js";
 
 export type Launched = { instanceId: string; zone: string } | { failure: string };
 
@@ -33,6 +33,16 @@ export class AutoScalingApi {
     return groups;
   }
 
+  /** DescribeAutoScalingGroups does not list these instances. */
+  async warmInstances(AutoScalingGroupName: string): Promise<GroupInstance[]> {
+    const pages = await allPages((NextToken) =>
+      this.aws.call("autoscaling:DescribeWarmPool", (options) =>
+        this.aws.groups.describeWarmPool({ AutoScalingGroupName, NextToken }, options),
+      ),
+    );
+    return pages.flatMap((page) => page.Instances ?? []).map(instanceFrom);
+  }
+
   async terminationHooks(AutoScalingGroupName: string): Promise<Hook[]> {
     const { LifecycleHooks = [] } = await this.aws.call("autoscaling:DescribeLifecycleHooks", (options) =>
       this.aws.groups.describeLifecycleHooks({ AutoScalingGroupName }, options),
@@ -48,35 +58,40 @@ export class AutoScalingApi {
 
   /** The id of the instance refresh that is under way, if one is. */
   async runningRefresh(AutoScalingGroupName: string): Promise<string | undefined> {
-    const { InstanceRefreshes = [] } = await this.aws.call("autoscaling:DescribeInstanceRefreshes", (options) =>
-      this.aws.groups.describeInstanceRefreshes({ AutoScalingGroupName, MaxRecords: 5 }, options),
+    const pages = await allPages(
+      (NextToken) =>
+        this.aws.call("autoscaling:DescribeInstanceRefreshes", (options) =>
+          this.aws.groups.describeInstanceRefreshes({ AutoScalingGroupName, MaxRecords: 5, NextToken }, options),
+        ),
+      // A group runs one refresh at a time, and lists the newest first.
+      ({ InstanceRefreshes = [] }) => InstanceRefreshes.length > 0,
     );
-    return InstanceRefreshes.find(({ Status = "" }) => RUNNING_REFRESH.has(Status))?.InstanceRefreshId;
+    const refreshes = pages.flatMap((page) => page.InstanceRefreshes ?? []);
+    return refreshes.find(({ Status = "" }) => RUNNING_REFRESH.has(Status))?.InstanceRefreshId;
   }
 
   /** Why and since when the group ends these instances, for those that its recent history names. */
-  async endings(AutoScalingGroupName: string, instanceIds: string[]): Promise<Map<string, TerminationActivity>> {
+  async endings(groupName: string, instanceIds: string[]): Promise<Map<string, TerminationActivity>> {
     const endings = new Map<string, TerminationActivity>();
-    let NextToken: string | undefined;
-    for (let pages = 0; pages < ACTIVITY_PAGES; pages++) {
-      const page = await this.activities(AutoScalingGroupName, NextToken);
-      for (const { Description = "", Cause = "", StartTime } of page.Activities ?? []) {
+    let pages = 0;
+    await this.activities(groupName, (page) => {
+      for (const { Description = "", Cause = "", StartTime } of page) {
         const id = /^Terminating .*?\b(i-[0-9a-f]+)/.exec(Description)?.[1] ?? "";
         if (!StartTime || !instanceIds.includes(id) || endings.has(id)) continue;
         endings.set(id, { cause: Cause, startedAt: StartTime.getTime() });
       }
-      NextToken = page.NextToken;
-      if (!NextToken || endings.size === instanceIds.length) break;
-    }
+      return ++pages === ACTIVITY_PAGES || endings.size === instanceIds.length;
+    });
     return endings;
   }
 
-  /** The instances that the group has launched since then, even those that it has ended again. */
-  async launchedSince(AutoScalingGroupName: string, since: number): Promise<string[]> {
-    const { Activities = [] } = await this.activities(AutoScalingGroupName);
-    return Activities.filter(({ StartTime }) => StartTime && StartTime.getTime() >= since).flatMap(
-      ({ Description = "" }) => /^Launching .*?\b(i-[0-9a-f]+)/.exec(Description)?.[1] ?? [],
-    );
+  /** The instances that the group has launched since then, newest first, even those that it has ended again. */
+  async launchedSince(groupName: string, since: number): Promise<string[]> {
+    const isOlder = ({ StartTime }: Activity): boolean => !StartTime || StartTime.getTime() < since;
+    const activities = await this.activities(groupName, (page) => page.length > 0 && page.every(isOlder));
+    return activities
+      .filter((activity) => !isOlder(activity))
+      .flatMap(({ Description = "" }) => /^Launching .*?\b(i-[0-9a-f]+)/.exec(Description)?.[1] ?? []);
   }
 
   /** Repeating it with the same token adds nothing, and gives the same answer. */
@@ -87,6 +102,11 @@ export class AutoScalingApi {
     );
     const instanceId = Instances[0]?.InstanceIds?.[0];
     if (instanceId) return { instanceId, zone: Instances[0]?.AvailabilityZone ?? zone };
+    // The call uses the caller's EC2 permissions, and reports a denial of those inside a successful answer.
+    const denial = Errors.map(({ ErrorCode: name, ErrorMessage }) => Object.assign(new Error(ErrorMessage), { name }))
+      .map((error) => new AwsError("autoscaling:LaunchInstances", error))
+      .find(({ failure }) => failure === "denied");
+    if (denial) throw denial;
     return { failure: Errors[0] ? `${Errors[0].ErrorCode}: ${Errors[0].ErrorMessage}` : "it gave no reason" };
   }
 
@@ -129,11 +149,16 @@ export class AutoScalingApi {
     );
   }
 
-  /** One page, newest first. */
-  private activities(AutoScalingGroupName: string, NextToken?: string): Promise<ActivitiesType> {
-    return this.aws.call("autoscaling:DescribeScalingActivities", (options) =>
-      this.aws.groups.describeScalingActivities({ AutoScalingGroupName, NextToken }, options),
+  /** Newest first, up to the page for which `isLast` is true. A page can be short, or empty, although more follow. */
+  private async activities(AutoScalingGroupName: string, isLast: (page: Activity[]) => boolean): Promise<Activity[]> {
+    const pages = await allPages(
+      (NextToken) =>
+        this.aws.call("autoscaling:DescribeScalingActivities", (options) =>
+          this.aws.groups.describeScalingActivities({ AutoScalingGroupName, NextToken }, options),
+        ),
+      ({ Activities = [] }) => isLast(Activities),
     );
+    return pages.flatMap(({ Activities = [] }) => Activities);
   }
 }
 
@@ -148,24 +173,30 @@ async function whileHeld(call: Promise<unknown>): Promise<boolean> {
 }
 
 function groupFrom(group: AutoScalingGroup): Group {
+  const pool = group.WarmPoolConfiguration;
   return {
     name: group.AutoScalingGroupName ?? "",
     min: group.MinSize ?? 0,
     max: group.MaxSize ?? 0,
     desired: group.DesiredCapacity ?? 0,
     zones: group.AvailabilityZones ?? [],
-    instances: (group.Instances ?? []).map((instance) => ({
-      id: instance.InstanceId ?? "",
-      zone: instance.AvailabilityZone ?? "",
-      state: instance.LifecycleState ?? "",
-      protected: instance.ProtectedFromScaleIn ?? false,
-      weight: Number(instance.WeightedCapacity) || 1,
-    })),
+    instances: (group.Instances ?? []).map(instanceFrom),
     suspended: (group.SuspendedProcesses ?? []).map(({ ProcessName = "" }) => ProcessName),
     tags: Object.fromEntries((group.Tags ?? []).map(({ Key = "", Value = "" }) => [Key, Value])),
     capacityRebalance: group.CapacityRebalance ?? false,
     launchable: isLaunchable(group),
+    reusePool: pool?.InstanceReusePolicy?.ReuseOnScaleIn ? (pool.PoolState ?? "Stopped") : undefined,
     operator: group.Operator?.Principal,
+  };
+}
+
+function instanceFrom(instance: Instance): GroupInstance {
+  return {
+    id: instance.InstanceId ?? "",
+    zone: instance.AvailabilityZone ?? "",
+    state: instance.LifecycleState ?? "",
+    protected: instance.ProtectedFromScaleIn ?? false,
+    weight: Number(instance.WeightedCapacity) || 1,
   };
 }
 

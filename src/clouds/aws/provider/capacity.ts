@@ -1,5 +1,6 @@
-// The arithmetic of a group's desired capacity. Whenever it is in doubt, it neither adds nor decrements.
-import { type Group, type GroupInstance, instanceIdIn, isLive, type Member } from "../model.js";
+// The arithmetic of a group's desired capacity. When the outcome of an earlier write is unknown, it neither adds nor decrements.
+import { capacityOf, type Group, type GroupInstance, instanceIdIn, isLive, type Member } from "../model.js";
+import { replacementsIn } from "../../../api/machine.js";
 import { LIMITS } from "../../../api/limits.js";
 import { compareText } from "../../../api/objects.js";
 import { timestamp } from "../../../api/time.js";
@@ -12,26 +13,30 @@ export interface Siblings {
   /** Capacity that they have added, or are adding, and have yet to take away. */
   additions: Addition[];
   /** The instances that stand in for theirs. */
-  claimed: Set<string | undefined>;
+  taken: Set<string | undefined>;
   /** Those additions that are made, and have no live machine to their name. */
   expecting: Addition[];
-  /** One whose write may or may not have changed the desired capacity. Only that number can tell, so it must keep still. */
+  /** The weight of the retiring instances whose replacements CapacityRebalance has launched. */
+  rebalanced: number;
+  /** A retirement whose write may or may not have arrived. Only the desired capacity can tell, so nobody may change it. */
   unsettled?: string;
 }
 
 const ID_END = 8;
 
 export function siblingsOf({ group, instance }: Member, retirements: readonly NodeRetirement[]): Siblings {
-  const siblings: Siblings = { additions: [], claimed: new Set(), expecting: [] };
+  const siblings: Siblings = { additions: [], taken: new Set(), expecting: [], rebalanced: 0 };
   // Several retirements of one node carry the same record, and count once.
   const live = new Set<string | undefined>(group.instances.filter(isLive).map(({ id }) => id));
   const uncounted = new Set(live);
+  const rebalanced = new Set<string>();
   for (const { metadata, status } of retirements) {
     if (status?.machine?.group !== group.name) continue;
     const { addition, termination, replacementProviderID } = status.machine;
     const id = instanceIdIn(status.target?.providerID) ?? "";
     if (id === instance.id) continue;
-    if (replacementProviderID) siblings.claimed.add(instanceIdIn(replacementProviderID));
+    for (const providerID of replacementsIn(status.machine)) siblings.taken.add(instanceIdIn(providerID));
+    if (!addition && replacementProviderID) rebalanced.add(id);
     if (status.phase === "Terminated" || termination?.accepted || !uncounted.delete(id)) continue;
     if (addition && addition.outcome !== "Unknown") siblings.additions.push(addition);
     if (addition?.outcome === "Added" && !live.has(instanceIdIn(replacementProviderID)))
@@ -40,22 +45,38 @@ export function siblingsOf({ group, instance }: Member, retirements: readonly No
       siblings.unsettled = metadata.name;
     }
   }
+  siblings.rebalanced = capacityOf(group.instances.filter(({ id }) => live.has(id) && rebalanced.has(id)));
   return siblings;
 }
 
-export function planAddition({ group, instance }: Member, siblings: Siblings, now: number): Addition {
+function isWeighted({ instances }: Group): boolean {
+  return instances.some(({ weight }) => weight > 1);
+}
+
+/** How far the group's running instances exceed its desired capacity. */
+export function surplusOf(group: Group): number {
+  return Math.max(0, capacityOf(group.instances.filter(isLive)) - group.desired);
+}
+
+/** By how much the desired capacity must rise. A weighted group can run above it, and launches nothing until it is passed. */
+export function unitsToAdd({ group, instance }: Member): number {
+  return instance.weight + (isWeighted(group) ? surplusOf(group) : 0);
+}
+
+export function planAddition(member: Member, siblings: Siblings, now: number): Addition {
+  const { group, instance } = member;
   const { additions, expecting } = siblings;
   const theirs = additions.reduce((sum, { units }) => sum + units, 0);
   // Someone may have taken the others' capacity away again, so their base bounds ours.
   const floor = Math.min(group.desired, Math.max(0, ...additions.map(({ base }) => base)));
-  // A machine that another retirement has yet to claim stays open to this one, because that one may claim ours instead.
+  // An instance that another retirement has yet to pick still counts as new here, because that one may pick ours instead.
   const open = expecting.map((addition) => newcomerTest(addition, siblings));
   const settled = group.instances.filter(({ id }) => id === instance.id || !open.some((isOpen) => isOpen(id)));
   const known = settled.map(({ id }) => id.slice(-ID_END)).join(" ");
   return {
     requestedAt: timestamp(now),
     desired: group.desired,
-    units: instance.weight,
+    units: unitsToAdd(member),
     base: Math.max(group.desired - theirs, floor),
     known: known.slice(0, LIMITS.knownInstances),
   };
@@ -75,18 +96,38 @@ export function settleAddition(
   return group.desired === addition.desired && explained ? "NotSent" : "Unknown";
 }
 
-/** A machine that has come since the addition and stands in for no other, from the same zone if there is one. */
-export function findReplacement(addition: Addition, member: Member, siblings: Siblings): GroupInstance | undefined {
-  const isNewcomer = newcomerTest(addition, siblings);
-  const elsewhere = ({ zone }: GroupInstance): number => Number(zone !== member.instance.zone);
-  return member.group.instances
-    .filter((instance) => isLive(instance) && isNewcomer(instance.id))
-    .sort((a, b) => elsewhere(a) - elsewhere(b) || compareText(a.id, b.id))[0];
+/**
+ * The new instances that make up the retiring one's weight, from its zone first. Empty while there are too few.
+ * `chosen` are kept if they still run.
+ */
+export function findReplacements(
+  addition: Addition,
+  member: Member,
+  siblings: Siblings,
+  chosen: readonly (string | undefined)[],
+): GroupInstance[] {
+  const { group, instance } = member;
+  const live = group.instances.filter(isLive);
+  // One large instance can cover several additions, and then the group launches no other.
+  const covered = isWeighted(group) && capacityOf(live) >= group.desired && owesDecrement(addition, member);
+  const isNew = newcomerTest(addition, covered ? { taken: new Set() } : siblings);
+  const rank = ({ id, zone }: GroupInstance): number =>
+    chosen.includes(id) ? 0 : 1 + 2 * Number(siblings.taken.has(id)) + Number(zone !== instance.zone);
+  const candidates = live
+    .filter(({ id }) => chosen.includes(id) || isNew(id))
+    .sort((a, b) => rank(a) - rank(b) || compareText(a.id, b.id));
+  return enoughFor(instance, candidates);
 }
 
-function newcomerTest({ known }: Addition, { claimed }: Siblings): (id: string) => boolean {
+/** The shortest start of `candidates` that makes up the instance's weight, or none. */
+export function enoughFor({ weight }: GroupInstance, candidates: GroupInstance[]): GroupInstance[] {
+  const last = candidates.findIndex((_, at) => capacityOf(candidates.slice(0, at + 1)) >= weight);
+  return candidates.slice(0, last + 1);
+}
+
+function newcomerTest({ known }: Addition, { taken }: Pick<Siblings, "taken">): (id: string) => boolean {
   const ends = new Set(known.split(" "));
-  return (id) => !ends.has(id.slice(-ID_END)) && !claimed.has(id);
+  return (id) => !ends.has(id.slice(-ID_END)) && !taken.has(id);
 }
 
 export function canShrink({ group, instance }: Member): boolean {

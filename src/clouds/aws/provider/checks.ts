@@ -8,7 +8,7 @@ import { Ec2Api } from "./ec2.js";
 import { asAwsError, waitOn } from "./errors.js";
 
 export interface AwsFinding {
-  check: "AWS permissions" | "AWS groups" | "AWS hooks" | "AZRebalance" | "EKS managed groups";
+  check: "AWS permissions" | "AWS groups" | "AWS hooks" | "AWS warm pools" | "AZRebalance" | "EKS managed groups";
   level: "ok" | "warning" | "problem";
   message: string;
   remedy?: string;
@@ -20,6 +20,8 @@ export interface CheckedNode {
   /** The hook's name, if `retire.awsLifecycleHook` is on. */
   hookName?: string;
   scaleInProtection?: boolean;
+  /** False if its policy has lastcall add no instance first. By default it does. */
+  addsFirst?: boolean;
 }
 
 /** What `lastcall doctor` finds in AWS, with the caller's credentials. It only reads. */
@@ -66,6 +68,8 @@ async function inspect(aws: AwsClients, nodes: CheckedNode[]): Promise<AwsFindin
     const hooks = await attempt(api.terminationHooks(group.name));
     const members = nodesIn(group);
     findings.push(sizeFinding(group, members), ...rebalanceFindings(group, members), ...eksFindings(group));
+    if (group.reusePool) await attempt(api.warmInstances(group.name));
+    findings.push(...warmPoolFindings(group));
     if (hooks) findings.push(...hookFindings(group, members, hooks));
   }
   const message = "every read that the controller makes is allowed for these credentials; writes were not tried";
@@ -110,6 +114,12 @@ function hookFindings({ name }: Group, members: CheckedNode[], hooks: Hook[]): A
 function rebalanceFindings({ name, zones, suspended }: Group, members: CheckedNode[]): AwsFinding[] {
   const check = "AZRebalance";
   if (zones.length < 2 || suspended.includes("AZRebalance")) return [];
+  if (members.some(({ addsFirst = true }) => addsFirst)) {
+    const fate = members.every(({ hookName }) => hookName) ? "outside the policy's limits and windows" : "undrained";
+    const message = `group ${name} rebalances its zones, so a replacement that lastcall adds can make it end a second instance, ${fate}`;
+    const remedy = `aws autoscaling suspend-processes --scaling-processes AZRebalance for the group, or use one group for each zone`;
+    return [{ check, level: "warning", message, remedy }];
+  }
   if (members.every(({ hookName, scaleInProtection }) => hookName && scaleInProtection)) {
     return [{ check, level: "ok", message: `group ${name} rebalances its zones, under the hook and protection` }];
   }
@@ -118,10 +128,21 @@ function rebalanceFindings({ name, zones, suspended }: Group, members: CheckedNo
   return [{ check, level: "warning", message, remedy }];
 }
 
+function warmPoolFindings({ name, reusePool }: Group): AwsFinding[] {
+  const check = "AWS warm pools";
+  if (!reusePool) return [];
+  const message = `group ${name} returns instances to its warm pool as ${reusePool}`;
+  if (reusePool === "Stopped") return [{ check, level: "ok", message }];
+  const consequence = "so each keeps its cordoned Node, and a place under maxConcurrent, until it is in service again";
+  return [
+    { check, level: "warning", message: `${message}, ${consequence}`, remedy: "set the pool's state to Stopped" },
+  ];
+}
+
 function eksFindings({ name, tags }: Group): AwsFinding[] {
   const nodeGroup = tags["eks:nodegroup-name"];
   if (nodeGroup === undefined) return [];
-  const message = `group ${name} is the EKS managed node group ${nodeGroup}: EKS evicts by itself, and gives up on budgets after 15 minutes`;
+  const message = `group ${name} is the EKS managed node group ${nodeGroup}: EKS evicts by itself, and after 15 minutes ignores budgets in a scale-in and fails an upgrade`;
   const remedy = "set evictionGuard, so that those evictions cause no outage";
   return [{ check: "EKS managed groups", level: "warning", message, remedy }];
 }

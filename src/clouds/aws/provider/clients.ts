@@ -62,12 +62,18 @@ export async function connect({ beforeWrite, signal }: AwsSettings = {}): Promis
   };
 }
 
-/** Follows NextToken to the end. */
+/** Follows NextToken to the end, or to the page for which `isLast` is true. `isLast` sees every page. */
 export async function allPages<Page extends { NextToken?: string }>(
   read: (NextToken: string | undefined) => Promise<Page>,
+  isLast: (page: Page) => boolean = () => false,
 ): Promise<Page[]> {
-  const pages = [await read(undefined)];
-  for (let token = pages[0]?.NextToken; token; token = pages.at(-1)?.NextToken) pages.push(await read(token));
+  const pages: Page[] = [];
+  let token: string | undefined;
+  do {
+    const page = await read(token);
+    pages.push(page);
+    token = isLast(page) ? undefined : page.NextToken;
+  } while (token);
   return pages;
 }
 

@@ -2,6 +2,9 @@ import { DescribeInstancesCommand, DescribeInstanceStatusCommand, type InstanceS
 import { EVENT_FAMILIES, type Maintenance } from "../model.js";
 import { allPages, type AwsClients, chunks } from "./clients.js";
 
+// EC2 hides the instances that an AWS service manages, such as those of EKS Auto Mode, unless it is asked for them.
+const EVERYTHING = { MaxResults: 1000, IncludeManagedResources: true };
+
 /** Every call that lastcall makes to EC2. Both use filters, because one unknown id in a list fails the whole call. */
 export class Ec2Api {
   constructor(private readonly aws: AwsClients) {}
@@ -10,7 +13,7 @@ export class Ec2Api {
   async states(instanceIds: string[]): Promise<Map<string, string>> {
     const states = new Map<string, string>();
     for (const Values of chunks(instanceIds, 200)) {
-      const input = { Filters: [{ Name: "instance-id", Values }], MaxResults: 1000 };
+      const input = { Filters: [{ Name: "instance-id", Values }], ...EVERYTHING };
       const pages = await allPages((NextToken) =>
         this.aws.call("ec2:DescribeInstances", (options) =>
           this.aws.ec2.send(new DescribeInstancesCommand({ ...input, NextToken }), options),
@@ -26,7 +29,7 @@ export class Ec2Api {
   /** The scheduled events of the whole region, by instance. */
   async maintenance(): Promise<Map<string, Maintenance[]>> {
     const Filters = [{ Name: "event.code", Values: [...EVENT_FAMILIES.keys()] }];
-    const input = { Filters, IncludeAllInstances: true, MaxResults: 1000 };
+    const input = { Filters, IncludeAllInstances: true, ...EVERYTHING };
     const pages = await allPages((NextToken) =>
       this.aws.call("ec2:DescribeInstanceStatus", (options) =>
         this.aws.ec2.send(new DescribeInstanceStatusCommand({ ...input, NextToken }), options),

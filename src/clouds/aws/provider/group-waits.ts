@@ -1,7 +1,7 @@
 // Every way in which a retirement waits for an Auto Scaling group, in words.
-import { type Group, isLive, type Member } from "../model.js";
+import { capacityOf, type Group, isLive, type Member } from "../model.js";
 import type { Reason, Wait } from "../../../api/waits.js";
-import { canShrink, type Siblings } from "./capacity.js";
+import { canShrink, type Siblings, surplusOf, unitsToAdd } from "./capacity.js";
 import { waitOn } from "./errors.js";
 import type { Reading } from "./inventory.js";
 
@@ -30,12 +30,9 @@ export function atMaxSize(group: Group, siblings: Siblings): Wait {
   return { ...about(group, "GroupAtLimit", message, remedy), needsPerson: siblings.additions.length === 0 };
 }
 
-export function cannotGrow(
-  { group, instance }: Member,
-  siblings: Siblings,
-  refresh?: Reading<string>,
-): Wait | undefined {
-  if (group.desired + instance.weight > group.max) return atMaxSize(group, siblings);
+export function cannotGrow(member: Member, siblings: Siblings, refresh?: Reading<string>): Wait | undefined {
+  const { group } = member;
+  if (group.desired + unitsToAdd(member) > group.max) return atMaxSize(group, siblings);
   if (group.suspended.includes("Launch")) {
     return about(group, "GroupAtLimit", "has its Launch process suspended", "resume Launch, or set replacement: None");
   }
@@ -64,7 +61,7 @@ export function launchFailed({ group, instance }: Member, failure: string): Wait
 }
 
 export function noReplacement(group: Group): Wait {
-  const capacity = group.instances.filter(isLive).reduce((sum, { weight }) => sum + weight, 0);
+  const capacity = capacityOf(group.instances.filter(isLive));
   if (capacity < group.desired) {
     const message = `has yet to launch the replacement: it has ${capacity} of a desired ${group.desired}`;
     return about(group, "ReplacementNodeNotReady", message, "if it lasts, the group's activity history says why");
@@ -72,6 +69,29 @@ export function noReplacement(group: Group): Wait {
   const message = `has no new instance, and wants none at its desired capacity of ${group.desired}; if someone took the added capacity away, lastcall does not add it twice`;
   const remedy = "raise the desired capacity, or delete this retirement and make it again";
   return about(group, "ReplacementNodeNotReady", message, remedy);
+}
+
+/** CapacityRebalance launches without raising the desired capacity, so its replacement shows as a surplus. */
+export function rebalancePending({ group, instance }: Member, siblings: Siblings): Wait | undefined {
+  return surplusOf(group) - siblings.rebalanced >= instance.weight ? undefined : noRebalanceReplacement(group);
+}
+
+export function noRebalanceReplacement(group: Group): Wait {
+  const message = "has CapacityRebalance on, and has yet to launch a replacement for the instance at risk";
+  const remedy =
+    "wait: the group launches one only when it finds Spot capacity at no higher risk; to go ahead anyway, run lastcall retire on the node";
+  return about(group, "ReplacementNodeNotReady", message, remedy);
+}
+
+export function rebooting(id: string): Wait {
+  const remedy = "wait; if it lasts, the group's instance refresh says why";
+  return aboutInstance(id, "WaitingForTermination", "is on its way back into service", remedy);
+}
+
+export function keptWarm({ group, instance }: Member): Wait {
+  const message = `waits in the warm pool of group ${group.name} as ${instance.state}, so its node stays cordoned until it is in service again`;
+  const remedy = "wait for a scale-out, or set the warm pool's state to Stopped, which lets lastcall remove the Node";
+  return aboutInstance(instance.id, "WaitingForTermination", message, remedy);
 }
 
 export function ending(id: string): Wait {

@@ -1,4 +1,14 @@
-import { type TerminationActivity, type Group, HELD, type Hook, instanceIdOf, isLive, type Member } from "../model.js";
+import {
+  type TerminationActivity,
+  type Group,
+  type GroupInstance,
+  holdPurposeOf,
+  type Hook,
+  instanceIdOf,
+  isLive,
+  isWarm,
+  type Member,
+} from "../model.js";
 import type { Node } from "../../../api/k8s.js";
 import { isReady } from "../../../api/objects.js";
 import type { AutoScalingApi } from "./auto-scaling.js";
@@ -31,12 +41,14 @@ export class Inventory {
   error: AwsError | undefined;
   /** EC2's state of each retiring instance that may have ended. `forgotten`: EC2 has no such instance. */
   states: Reading<Map<string, string>> = {};
+  /** By group, why the last read of its warm pool failed. */
+  readonly warmPoolErrors = new Map<string, AwsError>();
   private readonly groups = new Map<string, { group: Group; read: number }>();
   private members?: Map<string, Member>;
   /** Nodes' instances that are in no group, each with the group that it has left, if it was seen in one. */
   private readonly outside = new Map<string, string | undefined>();
   private refreshes = new Map<string, Reading<string>>();
-  private holds = new Map<string, Omit<Held, keyof Member> & { searches: number }>();
+  private holds = new Map<string, Omit<Held, keyof Member> & { state: string; searches: number }>();
   private reads = 0;
   private pollsUntilListing = 0;
 
@@ -72,16 +84,16 @@ export class Inventory {
   }
 
   held(): Held[] {
-    return [...this.holds].flatMap(([id, hold]) => {
+    return [...this.holds].flatMap(([id, { state, ...hold }]) => {
       const member = this.find(id);
-      return member?.instance.state === HELD ? [{ ...hold, ...member }] : [];
+      return member?.instance.state === state ? [{ ...hold, ...member }] : [];
     });
   }
 
   /** A fresh read of one group, which the cache also takes in. */
   async readGroup(name: string): Promise<Group | undefined> {
     const read = ++this.reads;
-    const [group] = await this.api.groups([name]);
+    const [group] = await this.withWarmPools(await this.api.groups([name]));
     this.store(name, group, read);
     return group;
   }
@@ -108,17 +120,33 @@ export class Inventory {
     const ids = new Set(this.cluster.nodes().flatMap((node) => instanceIdOf(node) ?? []));
     if (this.pollsUntilListing-- > 0) {
       const [names, read] = [[...this.groups.keys()], ++this.reads];
-      this.storeAll(names, await this.api.groups(names), read);
+      this.storeAll(names, await this.withWarmPools(await this.api.groups(names)), read);
     }
     if (this.pollsUntilListing < 0 || [...ids].some((id) => !this.knows(id))) {
       const read = ++this.reads;
-      const groups = groupsOfCluster(await this.api.groups(), ids, new Set(this.groups.keys()));
-      this.storeAll([...this.groups.keys()], groups, read);
+      const inRegion = await this.withWarmPools(await this.api.groups());
+      this.storeAll([...this.groups.keys()], groupsOfCluster(inRegion, ids, new Set(this.groups.keys())), read);
+      for (const name of this.warmPoolErrors.keys()) if (!this.groups.has(name)) this.warmPoolErrors.delete(name);
       for (const id of ids) if (!this.knows(id)) this.outside.set(id, undefined);
       this.pollsUntilListing = POLLS_BETWEEN_LISTINGS;
     }
     const current = new Set(this.cluster.nodes().map(instanceIdOf));
     for (const id of this.outside.keys()) if (!current.has(id) || this.find(id)) this.outside.delete(id);
+  }
+
+  /** A pool that cannot be read keeps the instances that it last had, so that their heartbeats go on. */
+  private async withWarmPools(groups: Group[]): Promise<Group[]> {
+    const complete: Group[] = [];
+    for (const group of groups) {
+      const last = { value: this.groups.get(group.name)?.group.instances.filter(isWarm) };
+      const pool = group.reusePool ? await reading(this.api.warmInstances(group.name), last) : {};
+      if (pool.error) this.warmPoolErrors.set(group.name, pool.error);
+      else this.warmPoolErrors.delete(group.name);
+      const listed = new Set(group.instances.map(({ id }) => id));
+      const warm = pool.value?.filter(({ id }) => !listed.has(id)) ?? [];
+      complete.push({ ...group, instances: [...group.instances, ...warm] });
+    }
+    return complete;
   }
 
   private storeAll(asked: string[], found: Group[], read: number): void {
@@ -140,19 +168,23 @@ export class Inventory {
   private async readHolds(): Promise<void> {
     const holds: typeof this.holds = new Map();
     for (const { name, instances } of this.all()) {
-      const ids = instances.filter(({ state }) => state === HELD).map(({ id }) => id);
-      if (ids.length === 0) continue;
-      const before = (id: string): ReturnType<typeof holds.get> => this.holds.get(id);
-      const hooks = await reading(this.api.terminationHooks(name), ids.map(before).find(Boolean)?.hooks);
-      const sought = ids.filter(
-        (id) => !before(id)?.ending.value && (before(id)?.searches ?? 0) < SEARCHES_FOR_AN_ENDING,
-      );
+      const held = instances.filter(holdPurposeOf);
+      if (held.length === 0) continue;
+      // An instance that is held in another state than at the last poll is in a new hold, with a new time limit.
+      const before = ({ id, state }: GroupInstance): ReturnType<typeof holds.get> =>
+        this.holds.get(id)?.state === state ? this.holds.get(id) : undefined;
+      const hooks = await reading(this.api.terminationHooks(name), held.map(before).find(Boolean)?.hooks);
+      const sought = held
+        .filter((each) => holdPurposeOf(each) === "terminate" && !before(each)?.ending.value)
+        .filter((each) => (before(each)?.searches ?? 0) < SEARCHES_FOR_AN_ENDING)
+        .map(({ id }) => id);
       const endings = sought.length > 0 ? await reading(this.api.endings(name, sought)) : {};
-      for (const id of ids) {
-        const { firstSeen = Date.now(), searches = 0, ending } = before(id) ?? {};
+      for (const instance of held) {
+        const { id, state } = instance;
+        const { firstSeen = Date.now(), searches = 0, ending } = before(instance) ?? {};
         const value = ending?.value ?? endings.value?.get(id);
         const error = value ? undefined : endings.error;
-        holds.set(id, { hooks, ending: { value, error }, firstSeen, searches: searches + Number(!error) });
+        holds.set(id, { state, hooks, ending: { value, error }, firstSeen, searches: searches + Number(!error) });
       }
     }
     this.holds = holds;

@@ -53,16 +53,15 @@ function unwrap(body: string): Fields | undefined {
 }
 
 function fromHook(message: Fields): Parsed {
-  const { LifecycleTransition, Destination, Action, EC2InstanceId, AutoScalingGroupName } = message;
+  const { LifecycleTransition, EC2InstanceId, AutoScalingGroupName } = message;
   if (LifecycleTransition !== "autoscaling:EC2_INSTANCE_TERMINATING") return "ignored";
-  // Both leave the instance alive.
-  if (Destination === "WarmPool" || Action === "ReplaceRootVolume") return "ignored";
   const instanceId = instanceIdIn(textOf(EC2InstanceId));
   return instanceId ? [{ kind: "change", instanceId, group: textOf(AutoScalingGroupName) }] : "malformed";
 }
 
 function fromEc2(message: Fields, detail: Fields): Parsed {
-  const kind = new Map<unknown, "spot" | "rebalance" | "change">([
+  const kind = new Map<unknown, "spot" | "reservation" | "rebalance" | "change">([
+    ["EC2 Capacity Reservation Instance Interruption Warning", "reservation"],
     ["EC2 Spot Instance Interruption Warning", "spot"],
     ["EC2 Instance Rebalance Recommendation", "rebalance"],
     ["EC2 Instance State-change Notification", "change"],

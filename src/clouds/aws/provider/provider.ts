@@ -3,10 +3,11 @@ import type { Node } from "../../../api/k8s.js";
 import type { Machine } from "../../../api/machine.js";
 import type { Wait } from "../../../api/waits.js";
 import type { MachineTask, Provider } from "../../../providers/provider.js";
-import { siblingsOf } from "./capacity.js";
+import { instanceMayReturn } from "../decide/hooks.js";
+import { siblingsOf, unitsToAdd } from "./capacity.js";
 import { asAwsError, waitOn } from "./errors.js";
-import { atMaxSize, cannotGrow, cannotShrink, ending, notReadYet, operated } from "./group-waits.js";
-import { replace } from "./replace.js";
+import { atMaxSize, cannotGrow, cannotShrink, ending, notReadYet, operated, rebalancePending } from "./group-waits.js";
+import { adoptFromRebalance, replace } from "./replace.js";
 import { type Memory, PROVIDER_NAME, Setback, Step, type Surroundings } from "./step.js";
 import { terminate } from "./terminate.js";
 
@@ -17,8 +18,8 @@ export class AutoScalingProvider implements Provider {
   readonly name = PROVIDER_NAME;
   private readonly listeners: ((nodeName?: string) => void)[] = [];
   private readonly memories = new Map<string, Memory>();
-  /** The end of each group's line of steps. */
-  private readonly turns = new Map<string, Promise<unknown>>();
+  /** Each group's latest step. The next waits for it, so that one retirement at a time writes to a group. */
+  private readonly lastSteps = new Map<string, Promise<unknown>>();
   /** Nodes that have had a step since the last poll. */
   private readonly busy = new Set<string>();
   private described = new Map<string, string | undefined>();
@@ -45,7 +46,9 @@ export class AutoScalingProvider implements Provider {
   }
 
   replace(task: MachineTask): Promise<Wait | undefined> {
-    return this.run(task, replace);
+    return this.run(task, (step) =>
+      (this.groupReplaces(task.node, step.cached()) ? adoptFromRebalance : replace)(step),
+    );
   }
 
   terminate(task: MachineTask): Promise<Wait | undefined> {
@@ -73,26 +76,39 @@ export class AutoScalingProvider implements Provider {
   private describeMember(node: Node, member: Member): Machine {
     const { inventory, cluster } = this.around;
     const { group, instance } = member;
+    const own = cluster.retirementsOf(node);
+    // A stopped instance's kubelet registers anew when it starts, so its Node can go. A hibernated one's does not.
+    if (instance.state === "Warmed:Stopped") return { provider: this.name, ended: true };
     if (isLeaving(instance)) return { provider: this.name, troubles: this.troublesOf(instance.id) };
+    if (own.some(instanceMayReturn)) return { provider: this.name, returned: instance.state === "InService" };
     const refresh = inventory.refreshOf(group);
     const obstacle = this.unreadable() ?? operated(group) ?? (refresh ? undefined : notReadYet(instance.id));
     if (!isLive(instance)) return { provider: this.name, obstacle };
 
-    const own = cluster.retirementsOf(node);
     const machine = { provider: this.name, obstacle, cannotShrink: cannotShrink(member) };
     if (own.some(({ status }) => status?.machine?.addition)) return { ...machine, replaceable: true };
-    // Such a group answers the recommendation with a replacement of its own.
-    const recommended = own.some(({ spec }) => spec.trigger?.type === "AWSRebalanceRecommendation");
-    if (recommended && group.capacityRebalance) return machine;
     const siblings = siblingsOf(member, cluster.retirements());
+    if (this.groupReplaces(node, member)) {
+      return { ...machine, replaceable: true, cannotGrow: rebalancePending(member, siblings) };
+    }
     const promised = siblings.additions.reduce((sum, { outcome, units }) => sum + (outcome ? 0 : units), 0);
-    const machines = Math.max(0, Math.floor((group.max - group.desired - promised) / instance.weight));
+    const room = group.max - group.desired - promised - (unitsToAdd(member) - instance.weight);
+    const machines = Math.max(0, Math.floor(room / instance.weight));
     return {
       ...machine,
       replaceable: true,
       cannotGrow: cannotGrow(member, siblings, refresh),
       headroom: { pool: group.name, machines, wait: { ...atMaxSize(group, siblings), needsPerson: false } },
     };
+  }
+
+  /** Whether the node goes only because of a recommendation, which its group answers with a replacement of its own. */
+  private groupReplaces(node: Node, member: Member | undefined): boolean {
+    const own = this.around.cluster.retirementsOf(node);
+    const recommended = own.every(
+      ({ spec, status }) => spec.trigger?.type === "AWSRebalanceRecommendation" && !status?.machine?.addition,
+    );
+    return member?.group.capacityRebalance === true && own.length > 0 && recommended;
   }
 
   /** While the hook cannot be heartbeated or read, the drain has less time than it seems to. */
@@ -124,15 +140,15 @@ export class AutoScalingProvider implements Provider {
     this.memories.set(id, memory);
     if (memory.backoff && Date.now() < memory.backoff.until) return memory.backoff.wait;
 
-    const turn = (this.turns.get(group) ?? Promise.resolve()).then(() =>
+    const running = (this.lastSteps.get(group) ?? Promise.resolve()).then(() =>
       act(new Step(this.around, task, id, group, memory)),
     );
-    this.turns.set(
+    this.lastSteps.set(
       group,
-      turn.catch(() => undefined),
+      running.catch(() => undefined),
     );
     try {
-      const wait = await turn;
+      const wait = await running;
       memory.failures = 0;
       return wait;
     } catch (error) {

@@ -1,17 +1,30 @@
 import { randomUUID } from "node:crypto";
-import { isLive, providerIdOf, type Member } from "../model.js";
-import { HOUR } from "../../../api/time.js";
+import { type GroupInstance, instanceIdIn, isLive, providerIdOf, type Member } from "../model.js";
+import { replacementsIn } from "../../../api/machine.js";
+import { createdAt } from "../../../api/objects.js";
+import { HOUR, MINUTE } from "../../../api/time.js";
 import type { Wait } from "../../../api/waits.js";
-import { type Addition, findReplacement, planAddition, settleAddition } from "./capacity.js";
+import { type Addition, enoughFor, findReplacements, planAddition, settleAddition } from "./capacity.js";
 import { asAwsError, type AwsError, waitOn } from "./errors.js";
-import { behindSibling, cannotGrow, ending, launchFailed, noReplacement } from "./group-waits.js";
+import {
+  behindSibling,
+  cannotGrow,
+  ending,
+  launchFailed,
+  noRebalanceReplacement,
+  noReplacement,
+  rebalancePending,
+} from "./group-waits.js";
 import { Setback, type Step } from "./step.js";
 
 // AWS remembers a ClientToken for 8 hours.
 const TOKEN_LIFETIME = 7 * HOUR;
 /** After this many, a LaunchInstances that has had no effect gives way to SetDesiredCapacity. */
 const SERVER_FAULTS_BORNE = 3;
-const PASSING_REFUSAL = /ResourceContention|InProgress/;
+/** AWS is busy, perhaps with this very request, and asks for it again. Some of these come with HTTP status 500. */
+const BUSY = /ResourceContention|InProgress/;
+/** The group hears of a recommendation before lastcall does, so its replacement can be older than the retirement. */
+const GROUPS_HEAD_START = 15 * MINUTE;
 
 /** Adds capacity once, and names the machine that it brings. Nothing is read from AWS while there is nothing to do. */
 export async function replace(step: Step): Promise<Wait | undefined> {
@@ -21,6 +34,23 @@ export async function replace(step: Step): Promise<Wait | undefined> {
     if (wait) return wait;
   }
   return adopt(step);
+}
+
+/** Names the machines that CapacityRebalance launches for an instance at risk. It changes no capacity. */
+export async function adoptFromRebalance(step: Step): Promise<Wait | undefined> {
+  const member = step.cached();
+  if (!member) return ending(step.instanceId);
+  const live = (ids: (string | undefined)[]): GroupInstance[] =>
+    ids.flatMap((id) => member.group.instances.filter((each) => each.id === id && isLive(each)));
+  if (enoughFor(member.instance, live(chosenIn(step))).length > 0) return undefined;
+  const siblings = step.siblings(member);
+  const pending = rebalancePending(member, siblings);
+  if (pending) return pending;
+  const launched = await step.api.launchedSince(step.groupName, createdAt(step.task.retirement) - GROUPS_HEAD_START);
+  const free = launched.filter((id) => id !== step.instanceId && !siblings.taken.has(id));
+  const found = enoughFor(member.instance, live(free));
+  if (found.length === 0) throw new Setback(noRebalanceReplacement(member.group));
+  return choose(step, found);
 }
 
 async function begin(step: Step, mayLaunch = true): Promise<Wait | undefined> {
@@ -61,7 +91,7 @@ async function resume(step: Step, addition: Addition): Promise<Wait | undefined>
   if (addition.token && remembered) {
     const error = await launch(step, cached, { ...addition, token: addition.token });
     if (!error) return undefined;
-    const broken = error.status >= 500 && step.memory.failures >= SERVER_FAULTS_BORNE;
+    const broken = error.status >= 500 && !BUSY.test(error.code) && step.memory.failures >= SERVER_FAULTS_BORNE;
     if (!broken && !rulesOutLaunch(error)) throw error;
   }
   const launched = await step.api.launchedSince(step.groupName, Date.parse(addition.requestedAt));
@@ -117,19 +147,29 @@ async function giveUp(step: Step, error: AwsError): Promise<never> {
   throw error;
 }
 
+/** LaunchInstances needs more permissions than SetDesiredCapacity does, so a denial of it is worth the other call. */
 function rulesOutLaunch({ failure, code }: AwsError): boolean {
-  return failure === "refused" && !PASSING_REFUSAL.test(code);
+  return failure === "denied" || (failure === "refused" && !BUSY.test(code));
 }
 
 /** The group replaces a new instance that fails its health check, so the replacement can change. */
 async function adopt(step: Step): Promise<Wait | undefined> {
-  const { addition, replacementProviderID } = step.record;
+  const { addition } = step.record;
   const member = step.cached();
   if (!member || !addition) return ending(step.instanceId);
-  const current = member.group.instances.find((instance) => providerIdOf(instance) === replacementProviderID);
-  if (current && isLive(current)) return undefined;
-  const found = findReplacement(addition, member, step.siblings(member));
-  if (!found) return step.inventory.error ? waitOn(step.inventory.error) : noReplacement(member.group);
-  await step.save({ replacementProviderID: providerIdOf(found) });
+  const found = findReplacements(addition, member, step.siblings(member), chosenIn(step));
+  if (found.length > 0) return choose(step, found);
+  return step.inventory.error ? waitOn(step.inventory.error) : noReplacement(member.group);
+}
+
+function chosenIn({ record }: Step): (string | undefined)[] {
+  return replacementsIn(record).map(instanceIdIn);
+}
+
+async function choose(step: Step, instances: GroupInstance[]): Promise<undefined> {
+  const chosen = chosenIn(step);
+  if (instances.length === chosen.length && instances.every(({ id }) => chosen.includes(id))) return undefined;
+  const [replacementProviderID, ...further] = instances.map(providerIdOf);
+  await step.save({ replacementProviderID, furtherReplacements: further.length > 0 ? further : undefined });
   return undefined;
 }

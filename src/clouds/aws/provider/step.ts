@@ -23,7 +23,8 @@ export interface Memory {
   backoff?: { until: number; wait: Wait };
   /** Since when a termination has been of unknown outcome. */
   unclearSince?: number;
-  hookCompleted?: boolean;
+  /** The lifecycle state in which lastcall's hook was completed. A new root volume that fails leads to a second hold. */
+  hookCompletedIn?: string;
 }
 
 export interface Surroundings {

@@ -1,4 +1,5 @@
-import { HELD, isLeaving, isLive, type Member } from "../model.js";
+import { holdPurposeOf, isLeaving, isLive, type Member } from "../model.js";
+import { instanceMayReturn } from "../decide/hooks.js";
 import type { Wait } from "../../../api/waits.js";
 import { canShrink, owesDecrement } from "./capacity.js";
 import { asAwsError, waitOn } from "./errors.js";
@@ -8,7 +9,9 @@ import {
   cannotShrink,
   ending,
   heldByOthers,
+  keptWarm,
   leftGroup,
+  rebooting,
   retained,
   operated,
 } from "./group-waits.js";
@@ -21,6 +24,8 @@ const POLLS_TO_SETTLE = 3;
 export async function terminate(step: Step): Promise<Wait> {
   const cached = step.cached();
   if (!cached || isLeaving(cached.instance) || step.record.termination?.accepted) return seeOut(step);
+  // The group wants this instance back, and its hook asked only for a drain.
+  if (step.around.cluster.retirementsOf(step.task.node).some(instanceMayReturn)) return rebooting(step.instanceId);
   const known = obstacle(step, cached) ?? unsettled(step);
   if (known) return known;
 
@@ -83,10 +88,13 @@ function shouldDecrement({ task, record }: Step, member: Member): boolean {
 /** The instance is on its way out, or has left the group. */
 async function seeOut(step: Step): Promise<Wait> {
   const { inventory, instanceId, memory } = step;
-  const state = step.cached()?.instance.state;
+  const member = step.cached();
+  const state = member?.instance.state;
   if (inventory.error) return waitOn(inventory.error);
-  if (state === "Terminating:Retained") return retained(instanceId);
-  if (state !== HELD) {
+  if (state?.endsWith(":Retained")) return retained(instanceId);
+  if (member && (state === "Warmed:Running" || state === "Warmed:Hibernated")) return keptWarm(member);
+  if (!member || !holdPurposeOf(member.instance)) {
+    if (state?.includes("RootVolume")) return rebooting(instanceId);
     if (inventory.states.error) return waitOn(inventory.states.error);
     const detached = !state && /^(running|stopp)/.test(inventory.states.value?.get(instanceId) ?? "");
     return detached ? leftGroup(instanceId, step.groupName) : ending(instanceId);
@@ -96,10 +104,12 @@ async function seeOut(step: Step): Promise<Wait> {
   if (!hooks) return ending(instanceId);
   const hook = step.around.cluster.hookNameFor(step.task.node);
   const names = hooks.value?.map(({ name }) => name) ?? [hook];
-  if (names.includes(hook) && !memory.hookCompleted) {
+  if (names.includes(hook) && memory.hookCompletedIn !== state) {
     await step.commit();
-    memory.hookCompleted = await step.api.complete({ group: step.groupName, hook, instanceId });
-    if (memory.hookCompleted) return ending(instanceId);
+    if (await step.api.complete({ group: step.groupName, hook, instanceId })) {
+      memory.hookCompletedIn = state;
+      return ending(instanceId);
+    }
     // It was completed before a restart, or has yet to begin.
     throw new Setback(heldBy(instanceId, names, hook));
   }
