@@ -1,6 +1,6 @@
 import type { KubeObject, Node } from "../../api/k8s.js";
-import { messageOf } from "../../api/text.js";
-import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
+import { listSome, messageOf } from "../../api/text.js";
+import type { DrainPolicy, NodeRetirement, PolicySpec } from "../../api/types.js";
 import type { Policy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
@@ -30,6 +30,9 @@ export interface Workload extends KubeObject {
   status?: { readyReplicas?: number };
 }
 
+/** Each node, and the policy that governs it. */
+export type Governed = { node: Node; policy: Policy | undefined }[];
+
 /** What the checks share. Each part is read at most once, and a check fails only on the parts that it uses. */
 export interface Patient {
   client: KubeClient;
@@ -37,8 +40,7 @@ export interface Patient {
   nodes: () => Promise<Node[]>;
   retirements: () => Promise<NodeRetirement[]>;
   policies: () => Promise<DrainPolicy[]>;
-  /** Each node, and the policy that governs it. */
-  governed: () => Promise<{ node: Node; policy: Policy | undefined }[]>;
+  governed: () => Promise<Governed>;
   deployments: () => Promise<Workload[]>;
   /** The chart's Deployment. */
   controller: () => Promise<Workload | undefined>;
@@ -64,6 +66,12 @@ export async function diagnose(check: string, run: () => Promise<Result[]>): Pro
     if (!hasCode(error, 403)) throw error;
     return [{ check, level: "skipped", message: messageOf(error), remedy: "run doctor with wider access" }];
   }
+}
+
+/** In words, those of these nodes' policies that pass the test. Empty if none does. */
+export function policiesWith(nodes: Governed, test: (spec: PolicySpec) => boolean): string {
+  const names = new Set(nodes.flatMap(({ policy }) => (policy && test(policy.spec) ? [`policy ${policy.name}`] : [])));
+  return listSome([...names]);
 }
 
 export function hasFlag({ spec }: Workload, flag: string): boolean {

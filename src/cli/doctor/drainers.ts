@@ -1,20 +1,18 @@
-import type { KubeObject } from "../../api/k8s.js";
 import { keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
-import { tryParseDuration } from "../../api/time.js";
-import type { PolicySpec } from "../../api/types.js";
 import { resource } from "../../kube/resources.js";
 import { listIfPresent } from "../shared/cluster.js";
-import { type Container, ok, type Patient, type Result, warning, type Workload } from "./check.js";
-
-interface NodePool extends KubeObject {
-  spec?: {
-    disruption?: { budgets?: { nodes?: string; reasons?: string[]; schedule?: string }[] };
-    template?: { spec?: { expireAfter?: string } };
-  };
-}
-
-type Governed = Awaited<ReturnType<Patient["governed"]>>;
+import {
+  type Container,
+  type Governed,
+  ok,
+  type Patient,
+  policiesWith,
+  type Result,
+  warning,
+  type Workload,
+} from "./check.js";
+import { checkNodePools, NODE_POOL_LABEL } from "./karpenter.js";
 
 interface Drainer {
   name: string;
@@ -28,8 +26,6 @@ interface Drainer {
 }
 
 const DAEMON_SETS = resource<Workload>("apps/v1", "DaemonSet", "daemonsets");
-const NODE_POOLS = resource<NodePool>("karpenter.sh/v1", "NodePool", "nodepools");
-const NODE_POOL_LABEL = "karpenter.sh/nodepool";
 const EKS_GROUP_LABEL = "eks.amazonaws.com/nodegroup";
 const GUARD = "set evictionGuard: {} in their policy, so that a last Ready pod is replaced first";
 
@@ -69,13 +65,13 @@ export async function checkDrainers(patient: Patient): Promise<Result[]> {
     patient.governed(),
     patient.deployments(),
     listIfPresent(client, DAEMON_SETS),
-    listIfPresent(client, NODE_POOLS),
+    checkNodePools(patient),
   ]);
   const running = [...deployments, ...daemonSets].filter(({ spec }) => spec.replicas !== 0);
   const managed = withLabel(governed, EKS_GROUP_LABEL);
   const results = [
     ...running.flatMap((workload) => judgeWorkload(workload, governed)),
-    ...pools.flatMap((pool) => judgePool(pool, governed)),
+    ...pools,
     ...(managed.length > 0 ? [judgeGuard("EKS drains managed node groups to update or shrink them", managed)] : []),
   ];
   return results.length > 0 ? results : [ok("none of the well-known drainers runs in this cluster")];
@@ -105,36 +101,6 @@ function judgeGuard(activity: string, nodes: Governed): Result {
   );
 }
 
-function judgePool({ metadata: { name }, spec }: NodePool, governed: Governed): Result[] {
-  const nodes = governed.filter(({ node }) => node.metadata.labels?.[NODE_POOL_LABEL] === name);
-  const results: Result[] = [];
-
-  const leavesDrift = spec?.disruption?.budgets?.some(
-    ({ nodes: allowed = "", reasons, schedule }) =>
-      /^0%?$/.test(allowed) && !schedule && (reasons?.includes("Drifted") ?? true),
-  );
-  const drifting = policiesWith(nodes, ({ retire }) => retire?.karpenterDrift !== undefined);
-  if (drifting && !leavesDrift) {
-    const message = `NodePool ${name} replaces drifted nodes itself, ahead of the karpenterDrift of ${drifting}`;
-    results.push(warning(message, 'give the NodePool the disruption budget {nodes: "0", reasons: [Drifted]}'));
-  }
-
-  const expireAfter = spec?.template?.spec?.expireAfter ?? "Never";
-  const expiry = tryParseDuration(expireAfter) ?? Infinity;
-  const late = policiesWith(nodes, ({ retire }) => (tryParseDuration(retire?.maxAge ?? "") ?? -1) >= expiry);
-  if (late) {
-    const message = `NodePool ${name} expires nodes after ${expireAfter}, no later than the maxAge of ${late}`;
-    results.push(warning(message, "raise expireAfter well above maxAge, or set it to Never"));
-  }
-  return results;
-}
-
 function withLabel(governed: Governed, key: string): Governed {
   return governed.filter(({ node }) => node.metadata.labels?.[key] !== undefined);
-}
-
-/** In words, those of these nodes' policies that pass the test. Empty if none does. */
-function policiesWith(nodes: Governed, test: (spec: PolicySpec) => boolean): string {
-  const names = new Set(nodes.flatMap(({ policy }) => (policy && test(policy.spec) ? [`policy ${policy.name}`] : [])));
-  return listSome([...names]);
 }

@@ -1,12 +1,13 @@
 import { type CustomResourceDefinition, customResourceDefinitions } from "../../api/schema/crds.js";
-import type { KubeObject } from "../../api/k8s.js";
-import { RELEASED, VERSION } from "../../api/marks.js";
+import type { KubeObject, Lease } from "../../api/k8s.js";
+import { VERSION } from "../../api/marks.js";
 import { createdAt, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import { pathText } from "../../git/documents.js";
 import { fieldPaths, type Schema } from "../../git/schema.js";
-import { LEASES, PODS, resource } from "../../kube/resources.js";
+import { LEASES, resource } from "../../kube/resources.js";
+import { checkAbandoned } from "./abandoned.js";
 import { hasFlag, ok, type Patient, problem, type Result, warning, type Workload } from "./check.js";
 
 const DEFINITIONS = resource<KubeObject & CustomResourceDefinition>(
@@ -47,7 +48,8 @@ export async function checkController(patient: Patient): Promise<Result[]> {
     "install the chart, unless `lastcall controller` runs outside the cluster",
   );
   const running = controller ? await checkDeployment(patient, controller) : [absent];
-  return [...running, ...(await checkAnswers(patient)), ...(await checkReleasedPods(patient, running))];
+  const abandoned = (await isActing(patient, controller)) ? [] : await checkAbandoned(patient);
+  return [...running, ...(await checkAnswers(patient)), ...abandoned];
 }
 
 async function checkDeployment({ client, now }: Patient, controller: Workload): Promise<Result[]> {
@@ -60,10 +62,12 @@ async function checkDeployment({ client, now }: Patient, controller: Workload): 
   const results = [ready < wanted ? warning(replicas, look) : ok(replicas)];
   if (hasFlag(controller, "--leader-elect")) {
     const lease = await client.get(LEASES, { namespace: metadata.namespace, name: "lastcall" });
-    const { holderIdentity, renewTime, leaseDurationSeconds = 0 } = lease?.spec ?? {};
-    const isHeld = holderIdentity && (parseTime(renewTime) ?? 0) + leaseDurationSeconds * SECOND + PATIENCE > now;
     const logs = `read kubectl -n ${metadata.namespace} logs deployment/${metadata.name}`;
-    results.push(isHeld ? ok(`${holderIdentity} leads`) : problem("no replica holds the Lease, so none acts", logs));
+    results.push(
+      isHeld(lease, now - PATIENCE)
+        ? ok(`${lease?.spec?.holderIdentity} leads`)
+        : problem("no replica holds the Lease, so none acts", logs),
+    );
   }
   if (hasFlag(controller, "--observe")) {
     results.push(warning("it only observes, and retires nothing", "set observe: false when you are ready"));
@@ -84,12 +88,17 @@ async function checkAnswers({ retirements, policies, now }: Patient): Promise<Re
   return [problem(`no controller has answered ${names}`, "start the controller, or read its log")];
 }
 
-/** A released pod is in order while a controller looks after it. */
-async function checkReleasedPods({ client }: Patient, running: Result[]): Promise<Result[]> {
-  if (running[0]?.level === "ok") return [];
-  const { items } = await client.list(PODS, { labelSelector: RELEASED });
-  if (items.length === 0) return [];
-  const names = listSome(items.map(({ metadata }) => keyOf(metadata)));
-  const message = `a surge is under way for ${names}, which no ReplicaSet owns until it ends`;
-  return [warning(message, "keep a controller running until it has finished or undone the surge")];
+/** Whether a controller is known to act. One that runs outside the cluster shows only through its Lease. */
+async function isActing({ client, now }: Patient, controller: Workload | undefined): Promise<boolean> {
+  if (controller && hasFlag(controller, "--observe")) return false;
+  if (controller && !hasFlag(controller, "--leader-elect")) return (controller.status?.readyReplicas ?? 0) > 0;
+  const namespace = controller?.metadata.namespace;
+  const { items } = await client.list(LEASES, { namespace, fieldSelector: "metadata.name=lastcall" });
+  // An uninstall leaves the Lease behind, so no allowance is made for a late renewal.
+  return items.some((lease) => isHeld(lease, controller?.status?.readyReplicas ? now - PATIENCE : now));
+}
+
+function isHeld(lease: Lease | undefined, at: number): boolean {
+  const { holderIdentity, renewTime, leaseDurationSeconds = 0 } = lease?.spec ?? {};
+  return Boolean(holderIdentity) && (parseTime(renewTime) ?? 0) + leaseDurationSeconds * SECOND > at;
 }

@@ -2,6 +2,7 @@ import { conditionOf } from "../../api/objects.js";
 import { count } from "../../api/text.js";
 import type { DrainPolicy, PolicySpec } from "../../api/types.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
+import { windowWarnings } from "../../decide/policy/windows.js";
 import { resource } from "../../kube/resources.js";
 import { hasFlag, ok, type Patient, problem, type Result, warning } from "./check.js";
 
@@ -34,6 +35,13 @@ function flaws(policy: DrainPolicy, size: number): Result[] {
     const { status, message } = conditionOf(policy, type) ?? {};
     return status === "True" ? [warning(`reports ${type}: ${message}`, "repair the nodes that it names")] : [];
   });
+  for (const [index, window] of (policy.spec?.windows ?? []).entries()) {
+    for (const { field, message } of windowWarnings(window)) {
+      results.push(
+        warning(`spec.windows[${index}].${field}: ${message}`, "check that the window opens when you expect"),
+      );
+    }
+  }
   if (size === 0) results.push(warning("governs no node", "check its nodeSelector, and other policies' priority"));
   if (pausedBy) results.push(warning(`is paused by ${pausedBy}`, "remove that to resume"));
   return results;

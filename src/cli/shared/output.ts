@@ -64,7 +64,7 @@ function textOf(span: Span): string {
 /** With a capital and a full stop, unless it holds a command that someone will copy. */
 export function sentence(text: string): string {
   const capital = text.replace(/^(?!kubectl|lastcall)[a-z](?=[a-z]*([ ,:;]|$))/, (letter) => letter.toUpperCase());
-  return /^$|[.!?]$|kubectl [^,;()]*$/.test(capital) ? capital : `${capital}.`;
+  return /^$|[.!?]$|kubectl [^,;()]*$|kubectl .*'$/.test(capital) ? capital : `${capital}.`;
 }
 
 /** Advice goes to standard error, so that a report can be piped. */
