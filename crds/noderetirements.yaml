@@ -83,6 +83,20 @@ spec:
                   maxLength: 40
                   format: date-time
                   pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                bootID:
+                  type: string
+                  description: "Identity: the node's boot ID. A node that has restarted since is left alone."
+                  maxLength: 128
+                  minLength: 1
+                termination:
+                  enum:
+                    - Auto
+                    - DeleteNode
+                    - External
+                    - Reboot
+                    - Return
+                  type: string
+                  description: Overrides the policy's termination.
                 policyName:
                   type: string
                   description: The DrainPolicy to follow. By default the one that governs the node, else built-in defaults.
@@ -139,6 +153,9 @@ spec:
                     oldSelf.createdBefore)
                   message: createdBefore cannot be changed, added or removed; make a new NodeRetirement
                   fieldPath: .createdBefore
+                - rule: has(self.bootID) == has(oldSelf.bootID) && (!has(self.bootID) || self.bootID == oldSelf.bootID)
+                  message: bootID cannot be changed, added or removed; make a new NodeRetirement
+                  fieldPath: .bootID
                 - rule: has(self.trigger) == has(oldSelf.trigger) && (!has(self.trigger) || self.trigger == oldSelf.trigger)
                   message: trigger cannot be changed, added or removed; make a new NodeRetirement
                   fieldPath: .trigger
@@ -173,6 +190,12 @@ spec:
                 urgentAt:
                   type: string
                   description: "With a deadline: when windows, notBefore and limits give way, and held pods are surged."
+                  maxLength: 40
+                  format: date-time
+                  pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                urgentFor:
+                  type: string
+                  description: The deadline from which urgentAt was worked out.
                   maxLength: 40
                   format: date-time
                   pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$

@@ -29,6 +29,14 @@ aws:
   region: ""
   sqsQueueUrl: ""
 
+prometheus:
+  # Where a policy's rollout.checks are run, such as http://prometheus.monitoring:9090.
+  url: ""
+
+handOff:
+  # Lets lastcall make Jobs in its own namespace, for a policy's handOff.
+  enabled: false
+
 # Whether the roles let lastcall read and delete these owners of machines.
 providers:
   karpenter: true
@@ -50,6 +58,10 @@ metrics:
     labels: {}
     blockedSeconds: 1800
     deadlineSeconds: 21600
+  # A ConfigMap with a Grafana dashboard. Grafana's sidecar finds it by these labels.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 podDisruptionBudget:
   # Never made for a single replica.

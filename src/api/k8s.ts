@@ -70,7 +70,11 @@ export interface Taint {
 
 export interface Node extends KubeObject {
   spec: { providerID?: string; unschedulable?: boolean; taints?: Taint[] };
-  status?: { conditions?: Condition[] };
+  status?: {
+    conditions?: Condition[];
+    allocatable?: StringMap;
+    nodeInfo?: { bootID?: string; kubeletVersion?: string; kernelVersion?: string; osImage?: string };
+  };
 }
 
 export interface Toleration {
@@ -91,26 +95,46 @@ export interface TopologyTerm {
   matchLabelKeys?: string[];
 }
 
+export interface Container {
+  name: string;
+  image?: string;
+  /** `Always` on an init container makes it a sidecar. */
+  restartPolicy?: string;
+  lifecycle?: { preStop?: object };
+  resources?: { requests?: StringMap };
+}
+
 export interface PodSpec {
+  containers?: Container[];
+  initContainers?: Container[];
+  restartPolicy?: string;
+  preemptionPolicy?: string;
   nodeName?: string;
   nodeSelector?: StringMap;
   priority?: number;
   terminationGracePeriodSeconds?: number;
   tolerations?: Toleration[];
-  volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; ephemeral?: object }[];
+  volumes?: {
+    name: string;
+    persistentVolumeClaim?: { claimName: string };
+    ephemeral?: object;
+    emptyDir?: { medium?: string };
+    hostPath?: { path: string };
+  }[];
   affinity?: {
     nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: NodeSelectorTerm[] } };
     podAntiAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: TopologyTerm[] };
   };
-  topologySpreadConstraints?: (TopologyTerm & { whenUnsatisfiable: string })[];
+  topologySpreadConstraints?: (TopologyTerm & { whenUnsatisfiable: string; maxSkew?: number })[];
   readinessGates?: { conditionType: string }[];
 }
 
 export interface ContainerStatus {
   name: string;
   ready?: boolean;
+  restartCount?: number;
   state?: { waiting?: { reason?: string; message?: string }; terminated?: { reason?: string; exitCode?: number } };
-  lastState?: { terminated?: { exitCode?: number } };
+  lastState?: { terminated?: { reason?: string; exitCode?: number; finishedAt?: string } };
 }
 
 export interface Pod extends KubeObject {
@@ -118,6 +142,8 @@ export interface Pod extends KubeObject {
   status?: {
     phase?: string;
     startTime?: string;
+    podIP?: string;
+    nominatedNodeName?: string;
     conditions?: Condition[];
     containerStatuses?: ContainerStatus[];
     initContainerStatuses?: ContainerStatus[];
@@ -133,7 +159,15 @@ export interface Replicated extends KubeObject {
     paused?: boolean;
     strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string } };
   };
-  status?: { observedGeneration?: number; replicas?: number; updatedReplicas?: number; conditions?: Condition[] };
+  status?: {
+    observedGeneration?: number;
+    replicas?: number;
+    updatedReplicas?: number;
+    readyReplicas?: number;
+    updateRevision?: string;
+    currentRevision?: string;
+    conditions?: Condition[];
+  };
 }
 
 export type Deployment = Replicated;
@@ -154,7 +188,11 @@ export interface PodDisruptionBudget extends KubeObject {
 }
 
 export interface Service extends KubeObject {
-  spec: { selector?: StringMap };
+  spec: { selector?: StringMap; type?: string; clusterIP?: string; publishNotReadyAddresses?: boolean };
+}
+
+export interface EndpointSlice extends KubeObject {
+  endpoints?: { targetRef?: { name?: string; uid?: string }; conditions?: { ready?: boolean } }[] | null;
 }
 
 export interface NetworkPolicy extends KubeObject {
@@ -166,7 +204,26 @@ export interface NetworkPolicy extends KubeObject {
 }
 
 export interface PersistentVolumeClaim extends KubeObject {
-  spec: { accessModes?: string[]; volumeName?: string };
+  spec: { accessModes?: string[]; volumeName?: string; storageClassName?: string };
+}
+
+export interface PersistentVolume extends KubeObject {
+  spec: {
+    nodeAffinity?: { required?: { nodeSelectorTerms: NodeSelectorTerm[] } };
+    claimRef?: { namespace?: string; name?: string; uid?: string };
+    local?: object;
+    hostPath?: object;
+  };
+  status?: { phase?: string };
+}
+
+export interface Job extends KubeObject {
+  spec: {
+    backoffLimit?: number;
+    backoffLimitPerIndex?: number;
+    podFailurePolicy?: { rules?: { action: string; onPodConditions?: { type: string }[] }[] };
+  };
+  status?: { failed?: number; succeeded?: number; conditions?: Condition[] };
 }
 
 export interface VolumeAttachment extends KubeObject {

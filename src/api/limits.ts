@@ -5,5 +5,6 @@ export const LIMITS = {
   podsPerBlocker: 20,
   disruptions: 300,
   owners: 300,
+  movedWorkloads: 300,
   knownInstances: 65_536,
 } as const;

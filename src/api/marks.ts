@@ -8,6 +8,17 @@ export const FIELD_MANAGER = "lastcall";
 export const UNDO_FINALIZER = "lastcall.dev/undo";
 /** On either kind: an emergency stop that is not in git, so self-heal leaves it. */
 export const PAUSED = "lastcall.dev/paused";
+/** On a DrainPolicy: an emergency stop for every retirement, whatever its policy. */
+export const PAUSE_ALL = "lastcall.dev/pause-all";
+/** The DrainPolicy that `lastcall pause --all` makes. It selects no node. */
+export const PAUSE_ALL_POLICY = "lastcall-pause-all";
+/** Beside either emergency stop: why it was set, and by whom. */
+export const PAUSE_REASON = "lastcall.dev/pause-reason";
+export const PAUSED_BY = "lastcall.dev/paused-by";
+/** DrainPolicy annotation: when `lastcall resume` lifted its halt. */
+export const RESUMED_AT = "lastcall.dev/resumed-at";
+/** Retirement annotation: the pods that `lastcall override` lets go, as a JSON list. */
+export const OVERRIDES = "lastcall.dev/overrides";
 /** Label on a retirement that a policy made. */
 export const MADE_BY_POLICY = "lastcall.dev/triggered";
 /** Annotation on such a retirement: lastcall is deleting it itself, so its occurrence is not declined. */
@@ -26,6 +37,15 @@ export const DECLINED = "lastcall.dev/declined";
 export const PROTECTED = "lastcall.dev/scale-in-protected";
 /** Node annotation: the newest version of each AWS Health event that was acted on, so that an older one is not. */
 export const HEALTH_SEEN = "lastcall.dev/aws-health-seen";
+/** Node annotation: which of the marks that keep autoscalers away are ours to remove, separated by commas. */
+export const SHIELDED = "lastcall.dev/shielded";
+/** Node label: its pods are being moved, so the fence keeps new ones off it. */
+export const DRAINING = "lastcall.dev/draining";
+/** Node annotations, each holding a boot ID: an agent asks for a reboot; the node is drained, and may reboot. */
+export const REBOOT_REQUESTED = "lastcall.dev/reboot-requested";
+export const REBOOT_APPROVED = "lastcall.dev/reboot-approved";
+/** CronJob label: a policy's `handOff` may name it. */
+export const HAND_OFF = "lastcall.dev/hand-off";
 export const RETIRING_TAINT = "lastcall.dev/retiring";
 
 /** Pod label and annotation: released from its ReplicaSet, and by whom. */
@@ -36,6 +56,10 @@ export const SURGE_RETRY = "lastcall.dev/surge-retry";
 /** ReplicaSet annotation, there for an instant, that ends the ReplicaSet's back-off. */
 export const NUDGE = "lastcall.dev/nudge";
 
+/** Pod annotation: overrides the policy's `trafficDelay`. */
+export const TRAFFIC_DELAY = "lastcall.dev/traffic-delay";
+/** Namespace label: new pods with no preStop hook get a sleep of this length. */
+export const PRE_STOP_SLEEP = "lastcall.dev/pre-stop-sleep";
 export const SURGE = "lastcall.dev/surge";
 export const DO_NOT_DISRUPT = "lastcall.dev/do-not-disrupt";
 export const KARPENTER_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";

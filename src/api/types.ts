@@ -2,8 +2,10 @@
 import type { Static } from "typebox";
 import type { KubeObject } from "./k8s.js";
 import type { machineRecord } from "./schema/machine.js";
-import type { policySpec, policyStatus, rule, window } from "./schema/policy.js";
-import type { blocker, disruption, ownerRecord, retirementSpec, retirementStatus } from "./schema/retirement.js";
+import type { disruption, ownerRecord, rule } from "./schema/pods.js";
+import type { policySpec, window } from "./schema/policy.js";
+import type { blocker, retirementSpec, retirementStatus } from "./schema/retirement.js";
+import type { policyStatus } from "./schema/rollout.js";
 
 export type RetirementSpec = Static<typeof retirementSpec>;
 export type RetirementStatus = Static<typeof retirementStatus>;
@@ -17,18 +19,9 @@ export type Rule = Static<typeof rule>;
 export type Window = Static<typeof window>;
 
 export type Phase = "Pending" | "Surging" | "Draining" | "Blocked" | "Terminated";
-export type Outcome = "Retired" | "Forced" | "AlreadyGone" | "TerminatedExternally";
-export type DisruptionReason = "Deadline" | "DeleteRule" | "Downtime" | "NotDrained";
-
-export type TriggerType =
-  | "CreatedBefore"
-  | "MaxAge"
-  | "NodeCondition"
-  | "KarpenterDrift"
-  | "AWSScheduledEvent"
-  | "AWSSpotInterruption"
-  | "AWSRebalanceRecommendation"
-  | "AWSLifecycleHook";
+export type { Outcome } from "./schema/ending.js";
+export type { DisruptionReason } from "./schema/pods.js";
+export type { TriggerType } from "./schema/triggers.js";
 
 export interface NodeRetirement extends KubeObject {
   spec: RetirementSpec;

@@ -1,4 +1,4 @@
-import { Command, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { parseAddress } from "./shared/address.js";
 import { withAwsFlags } from "../clouds/aws/flags.js";
 import { withClusterFlags } from "./shared/cluster-flags.js";
@@ -13,6 +13,7 @@ export function controllerCommand(): Command {
     .option("--leader-elect", "act only while holding the Lease lastcall, so that several replicas can run")
     .option("--namespace <name>", "lastcall's own namespace (default: the context's or the pod's)")
     .option("--listen <host:port>", "serve /healthz, /readyz and /metrics there", parseAddress)
+    .option("--prometheus-url <url>", "the Prometheus that answers policies' rollout.checks", parseHttpUrl)
     .addOption(
       new Option("--log-level <level>", "how much to log").choices(["debug", "info", "warn", "error"]).default("info"),
     )
@@ -25,4 +26,9 @@ export function controllerCommand(): Command {
     "See what it would wait for, touching nothing": "--context staging --observe",
     "Run as one of several replicas": "--leader-elect --namespace lastcall --listen :8080",
   });
+}
+
+function parseHttpUrl(text: string): URL {
+  if (/^https?:\/\//.test(text) && URL.canParse(text)) return new URL(text);
+  throw new InvalidArgumentError("Write a URL such as http://prometheus.monitoring:9090.");
 }

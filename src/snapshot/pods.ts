@@ -1,15 +1,17 @@
 // Reads what decisions about pods need, for the controller, the guard and `plan` alike.
-import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet, VolumeAttachment } from "../api/k8s.js";
+import type { Pod, VolumeAttachment } from "../api/k8s.js";
 import { byName, controllerOf } from "../api/objects.js";
 import { matches } from "../api/selector.js";
 import { ruleFor } from "../decide/drain/classify.js";
-import type { NodePods, PodView, Workload } from "../decide/drain/model.js";
+import type { NodePods, PodView } from "../decide/drain/model.js";
+import type { Workload } from "../decide/surge/model.js";
 import { isLive, whyItStays } from "../decide/drain/pods.js";
 import type { Policy } from "../decide/policy/policy.js";
 import { isMarked, replicaSetOwner } from "../decide/surge/release-marks.js";
 import { failureOf } from "../decide/surge/surge.js";
 import * as kinds from "../kube/resources.js";
 import type { Reader } from "./reader.js";
+import { alone, readWorkload } from "./workloads.js";
 
 export interface ReadOptions {
   /** Its rules say whether namespaces are needed, and which pods stay. */
@@ -91,68 +93,6 @@ async function readView(
   };
 }
 
-async function readWorkload(reader: Reader, pod: Pod): Promise<Workload> {
-  const namespace = pod.metadata.namespace ?? "";
-  const controller = controllerOf(pod);
-  const replicaSet = await readOwner(reader, kinds.REPLICA_SETS, namespace, replicaSetOwner(pod));
-  const replicaSets = replicaSet ? [replicaSet] : [];
-  if (!controller) return { ...alone(pod), replicaSets };
-
-  const viaReplicaSet = replicaSet?.metadata.uid === controller.uid;
-  const deployment = await readOwner(
-    reader,
-    kinds.DEPLOYMENTS,
-    namespace,
-    viaReplicaSet ? controllerOf(replicaSet) : controller,
-  );
-  if (deployment && matches(deployment.spec.selector, pod.metadata.labels))
-    return readDeployment(reader, deployment, replicaSets);
-
-  const owner = { kind: controller.kind, namespace, name: controller.name, uid: controller.uid };
-  if (controller.kind === "Job") return { owner, replicaSets, pods: [pod] };
-  const known = viaReplicaSet ? replicaSet : await readOwner(reader, kinds.STATEFUL_SETS, namespace, controller);
-  const found = await reader.find(
-    kinds.PODS,
-    known ? { namespace, labels: known.spec.selector } : { namespace, ownerUid: owner.uid },
-  );
-  const pods = found.filter((other) => controllerOf(other)?.uid === owner.uid);
-  return { owner, replicas: known && (known.spec.replicas ?? 1), replicaSets, pods };
-}
-
-async function readDeployment(reader: Reader, deployment: Deployment, known: ReplicaSet[]): Promise<Workload> {
-  const { name, namespace = "", uid } = deployment.metadata;
-  const selected = await reader.find(kinds.PODS, { namespace, labels: deployment.spec.selector });
-  const references = new Map(selected.map(replicaSetOwner).map((reference) => [reference?.uid, reference]));
-  for (const { metadata } of known) references.delete(metadata.uid);
-  const others = await Promise.all(
-    [...references.values()].map((reference) => readOwner(reader, kinds.REPLICA_SETS, namespace, reference)),
-  );
-  // Selectors can overlap, so a pod belongs by its owners and not by its labels.
-  const replicaSets = [...known, ...others].filter(
-    (found): found is ReplicaSet => found !== undefined && controllerOf(found)?.uid === uid,
-  );
-  const owners = new Set<string | undefined>([uid, ...replicaSets.map(({ metadata }) => metadata.uid)]);
-  const pods = selected.filter((pod) => owners.has(controllerOf(pod)?.uid));
-  return {
-    owner: { kind: "Deployment", namespace, name, uid },
-    deployment,
-    replicas: deployment.spec.replicas ?? 1,
-    replicaSets,
-    pods,
-  };
-}
-
-async function readOwner<T extends KubeObject>(
-  reader: Reader,
-  resource: kinds.Resource<T>,
-  namespace: string,
-  reference: OwnerReference | undefined,
-): Promise<T | undefined> {
-  if (reference?.kind !== resource.kind || reference.apiVersion !== resource.apiVersion) return undefined;
-  const [found] = await reader.find(resource, { namespace, name: reference.name });
-  return found?.metadata.uid === reference.uid ? found : undefined;
-}
-
 async function readAttachments(reader: Reader, nodeName: string, staying: Pod[]): Promise<VolumeAttachment[]> {
   const attachments = await reader.find(kinds.VOLUME_ATTACHMENTS, { nodeName });
   if (attachments.length === 0) return [];
@@ -174,9 +114,4 @@ function claimNames({ metadata, spec }: Pod, withEphemeral: boolean): string[] {
   return (spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
     return persistentVolumeClaim?.claimName ?? (ephemeral && withEphemeral ? `${metadata.name}-${name}` : []);
   });
-}
-
-function alone(pod: Pod): Workload {
-  const { name, namespace = "", uid } = pod.metadata;
-  return { owner: { kind: "Pod", namespace, name, uid }, replicaSets: [], pods: [pod] };
 }

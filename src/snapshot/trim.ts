@@ -1,6 +1,23 @@
 // Cached objects keep only what decisions read. Anything that is not kept here is absent everywhere.
-import type { ContainerStatus, KubeObject, Metadata, Node, Pod, Replicated } from "../api/k8s.js";
-import { DEPLOYMENTS, NODES, PODS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../kube/resources.js";
+import type {
+  Container,
+  ContainerStatus,
+  EndpointSlice,
+  KubeObject,
+  Metadata,
+  Node,
+  Pod,
+  Replicated,
+} from "../api/k8s.js";
+import {
+  DEPLOYMENTS,
+  ENDPOINT_SLICES,
+  NODES,
+  PODS,
+  REPLICA_SETS,
+  type Resource,
+  STATEFUL_SETS,
+} from "../kube/resources.js";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -8,6 +25,7 @@ export function trimmerFor<T extends KubeObject>(resource: Resource<T>): (object
   const trimmers = new Map<Resource, (object: never) => KubeObject>([
     [PODS, trimPod],
     [NODES, trimNode],
+    [ENDPOINT_SLICES, trimEndpointSlice],
     [DEPLOYMENTS, trimReplicated],
     [REPLICA_SETS, trimReplicated],
     [STATEFUL_SETS, trimReplicated],
@@ -40,19 +58,25 @@ function trimNode({ metadata, spec, status }: Node): Node {
   const conditions = status?.conditions?.map(({ type, status, reason, message, lastTransitionTime }) => {
     return { type, status, reason, message, lastTransitionTime };
   });
+  const { bootID, kubeletVersion, kernelVersion, osImage } = status?.nodeInfo ?? {};
   return {
     metadata: { ...trimMetadata(metadata), managedFields },
     spec: { providerID: spec.providerID, unschedulable: spec.unschedulable, taints: spec.taints },
-    status: { conditions },
+    status: {
+      conditions,
+      allocatable: status?.allocatable,
+      nodeInfo: { bootID, kubeletVersion, kernelVersion, osImage },
+    },
   };
 }
 
 /** Keeps whether its creator set `nodeName`, which no cordon can stop. */
 function trimPod({ metadata, spec, status }: Pod): Pod {
   const pinned = metadata.managedFields?.some((entry) => entry.fieldsV1?.["f:spec"]?.["f:nodeName"]);
-  const brief = ({ name, ready, state, lastState }: ContainerStatus): ContainerStatus => ({
+  const brief = ({ name, ready, restartCount, state, lastState }: ContainerStatus): ContainerStatus => ({
     name,
     ready,
+    restartCount,
     state,
     lastState,
   });
@@ -63,11 +87,17 @@ function trimPod({ metadata, spec, status }: Pod): Pod {
     },
     spec: {
       nodeName: spec.nodeName,
+      containers: spec.containers?.map(trimContainer),
+      initContainers: spec.initContainers?.map(trimContainer),
+      restartPolicy: spec.restartPolicy,
+      preemptionPolicy: spec.preemptionPolicy,
       nodeSelector: spec.nodeSelector,
       priority: spec.priority,
       terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds,
       tolerations: spec.tolerations,
-      volumes: spec.volumes?.filter((volume) => volume.persistentVolumeClaim ?? volume.ephemeral),
+      volumes: spec.volumes?.filter(
+        (volume) => volume.persistentVolumeClaim ?? volume.ephemeral ?? volume.emptyDir ?? volume.hostPath,
+      ),
       affinity: spec.affinity,
       topologySpreadConstraints: spec.topologySpreadConstraints,
       readinessGates: spec.readinessGates,
@@ -75,10 +105,31 @@ function trimPod({ metadata, spec, status }: Pod): Pod {
     status: {
       phase: status?.phase,
       startTime: status?.startTime,
+      podIP: status?.podIP,
+      nominatedNodeName: status?.nominatedNodeName,
       conditions: status?.conditions,
       containerStatuses: status?.containerStatuses?.map(brief),
       initContainerStatuses: status?.initContainerStatuses?.map(brief),
     },
+  };
+}
+
+function trimContainer({ name, restartPolicy, lifecycle, resources }: Container): Container {
+  return {
+    name,
+    restartPolicy,
+    lifecycle: lifecycle?.preStop && { preStop: lifecycle.preStop },
+    resources: resources?.requests && { requests: resources.requests },
+  };
+}
+
+function trimEndpointSlice({ metadata, endpoints }: EndpointSlice): EndpointSlice {
+  return {
+    metadata: trimMetadata(metadata),
+    endpoints: endpoints?.map(({ targetRef, conditions }) => ({
+      targetRef: { name: targetRef?.name, uid: targetRef?.uid },
+      conditions: { ready: conditions?.ready },
+    })),
   };
 }
 

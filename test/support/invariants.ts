@@ -49,7 +49,8 @@ export function retirementBreaches(retirement: NodeRetirement, previous?: NodeRe
   const before = previous?.status ?? {};
   const ready = conditionOf(retirement, "Ready");
   const terminated = phase === "Terminated";
-  const forced = retirement.status?.disruptions?.some(({ reason }) => reason !== "Downtime");
+  const forced =
+    retirement.status?.disruptions?.some(({ reason }) => reason !== "Downtime") || retirement.status?.nodeForcedAt;
   const upToDate = observedGeneration === retirement.metadata.generation;
   return broken({
     ...commonRules(retirement, previous),

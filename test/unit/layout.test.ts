@@ -2,7 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, normalize } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { policySpec, policyStatus } from "../../src/api/schema/policy.js";
+import { policySpec } from "../../src/api/schema/policy.js";
+import { policyStatus } from "../../src/api/schema/rollout.js";
 import { retirementSpec, retirementStatus } from "../../src/api/schema/retirement.js";
 import { REASONS } from "../../src/api/waits.js";
 
@@ -11,11 +12,12 @@ const read = (path) => readFileSync(join(ROOT, path), "utf8");
 
 const BELOW_LOOPS = ["snapshot", "decide", "providers", "kube", "api"];
 const MAY_IMPORT = {
-  cli: ["controller", "guard", "git", "sandbox", ...BELOW_LOOPS],
+  cli: ["clouds", "controller", "guard", "git", "sandbox", ...BELOW_LOOPS],
+  clouds: ["controller", ...BELOW_LOOPS],
   controller: BELOW_LOOPS,
   guard: BELOW_LOOPS,
   git: BELOW_LOOPS,
-  sandbox: BELOW_LOOPS,
+  sandbox: ["clouds", ...BELOW_LOOPS],
   snapshot: ["decide", "providers", "kube", "api"],
   decide: ["api"],
   providers: ["kube", "api"],

@@ -9,13 +9,17 @@ rules:
   - {apiGroups: [lastcall.dev], resources: [noderetirements, drainpolicies], verbs: [get, list, watch]}
   - {apiGroups: [lastcall.dev], resources: [noderetirements/status, drainpolicies/status], verbs: [patch]}
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, services, persistentvolumeclaims, resourcequotas]
+    resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, resourcequotas]
     verbs: [get, list, watch]
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+  - {apiGroups: [lastcall.dev], resources: [surgeholders], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [get, list, watch, create]}
   {{- if .Values.providers.karpenter }}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
   {{- end }}
@@ -27,7 +31,9 @@ rules:
   - {apiGroups: [lastcall.dev], resources: [noderetirements], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [nodes, pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [patch]}
+  - {apiGroups: [lastcall.dev], resources: [surgeholders], verbs: [create, delete]}
   {{- if .Values.providers.karpenter }}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [delete]}
   {{- end }}

@@ -172,45 +172,6 @@ spec:
                   maxLength: 32
                   pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                   default: 10m
-                blockedAfter:
-                  type: string
-                  description: How long a wait that should pass by itself lasts before the phase is Blocked.
-                  maxLength: 32
-                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
-                  default: 2m
-                deadlineLeadTime:
-                  type: string
-                  description: How long before a deadline, and the pods' grace, windows and limits give way.
-                  maxLength: 32
-                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
-                  default: 1h
-                loadBalancerDelay:
-                  type: string
-                  description: The least time between leaving load balancers and termination.
-                  maxLength: 32
-                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
-                  default: 0s
-                replacement:
-                  enum:
-                    - Before
-                    - None
-                  type: string
-                  description: For Auto Scaling groups. Before adds a node first; None shrinks the group.
-                  default: Before
-                termination:
-                  enum:
-                    - Auto
-                    - DeleteNode
-                    - External
-                  type: string
-                  description: Auto ends the machine through its owner. DeleteNode deletes only the Node. External waits for someone else.
-                  default: Auto
-                evictionGuard:
-                  type: object
-                  description: Surges a last Ready pod when anyone else evicts it. Present means on.
-                awsScaleInProtection:
-                  type: object
-                  description: Protects instances that host opted-out pods from scale-in. Present means on.
                 rules:
                   type: array
                   items:
@@ -305,6 +266,12 @@ spec:
                         type: string
                         description: "Surge: always replace first. Evict: evict plainly, even with downtime. Wait: let it complete. Skip: leave
                           it. Delete: override budgets and opt-outs. Absent: only set the order."
+                      localVolumes:
+                        enum:
+                          - Block
+                          - Abandon
+                        type: string
+                        description: Overrides the policy's localVolumes for the pods that the rule matches.
                       order:
                         type: integer
                         format: int32
@@ -312,6 +279,75 @@ spec:
                         description: A lower order leaves first, and holds back higher ones.
                   maxItems: 64
                   description: How particular pods leave. The first match wins.
+                trafficDelay:
+                  type: string
+                  description: How long a pod is out of its Services before it is evicted. 0s turns that off.
+                  maxLength: 32
+                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                  default: 3s
+                localVolumes:
+                  enum:
+                    - Block
+                    - Abandon
+                  type: string
+                  description: Abandon accepts the loss of volumes that can attach to no other node.
+                  default: Block
+                blockedAfter:
+                  type: string
+                  description: How long a wait that should pass by itself lasts before the phase is Blocked.
+                  maxLength: 32
+                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                  default: 2m
+                deadlineLeadTime:
+                  type: string
+                  description: How long before a deadline, and the pods' grace, windows and limits give way.
+                  maxLength: 32
+                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                  default: 1h
+                loadBalancerDelay:
+                  type: string
+                  description: The least time between leaving load balancers and termination.
+                  maxLength: 32
+                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                  default: 0s
+                replacement:
+                  enum:
+                    - Before
+                    - None
+                  type: string
+                  description: For Auto Scaling groups. Before adds a node first; None shrinks the group.
+                  default: Before
+                termination:
+                  enum:
+                    - Auto
+                    - DeleteNode
+                    - External
+                    - Reboot
+                    - Return
+                  type: string
+                  description: Auto ends the machine through its owner. DeleteNode deletes only the Node. External waits for someone else.
+                  default: Auto
+                returnTimeout:
+                  type: string
+                  description: How long a node may take to come back before it is Blocked.
+                  maxLength: 32
+                  pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                  default: 30m
+                evictionGuard:
+                  type: object
+                  properties:
+                    scope:
+                      enum:
+                        - LastPod
+                        - Serving
+                      type: string
+                      description: LastPod guards a workload's last Ready pod. Serving also lets every pod that a Service selects leave its
+                        Services first.
+                      default: LastPod
+                  description: Protects pods when anyone else evicts them. Present means on.
+                awsScaleInProtection:
+                  type: object
+                  description: Protects instances that host opted-out pods from scale-in. Present means on.
                 nodeLabels:
                   type: object
                   properties:

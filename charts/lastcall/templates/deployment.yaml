@@ -66,6 +66,9 @@ spec:
             {{- with .Values.aws.sqsQueueUrl }}
             - {{ print "--sqs-queue-url=" . | quote }}
             {{- end }}
+            {{- with (.Values.prometheus).url }}
+            - {{ print "--prometheus-url=" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -3,13 +3,16 @@ kind: Role
 metadata:
   {{- include "lastcall.metadata" . | nindent 2 }}
 rules:
-  # Leader election. RBAC cannot limit a create by name.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lastcall], verbs: [get, list, watch, patch]}
+  # Leader election, the guard's deferred evictions, and a second copy of marks that a Node can lose.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch, delete]}
   {{- if include "lastcall.webhooks" . }}
-  # The guard's claims, and its credentials.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, patch, delete]}
+  # The webhooks' certificate and token.
   - {apiGroups: [""], resources: [secrets], resourceNames: [lastcall], verbs: [get, list, watch, patch]}
+  {{- end }}
+  {{- if and (.Values.handOff).enabled (not .Values.observe) }}
+  # To make a hand-off Job from a CronJob of this namespace.
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, patch, delete]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

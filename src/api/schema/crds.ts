@@ -1,6 +1,7 @@
 import { GROUP, VERSION } from "../marks.js";
-import { policySpec, policyStatus } from "./policy.js";
+import { policySpec } from "./policy.js";
 import { retirementSpec, retirementStatus } from "./retirement.js";
+import { policyStatus } from "./rollout.js";
 
 interface Kind {
   kind: string;

@@ -79,3 +79,15 @@ export const conditions = Type.Array(
 export const observedGeneration = Type.Integer({
   description: "The generation that this status describes; -1 until the controller has seen the object.",
 });
+
+export const selector = (description: string): typeof labelSelector =>
+  Type.Object(labelSelector.properties, { description });
+export const toggle = (description: string): Type.TObject =>
+  Type.Object({}, { description: `${description} Present means on.` });
+export const choice = (description: string, fallback?: string): Type.TSchemaOptions => ({
+  type: "string",
+  description,
+  ...(fallback && { default: fallback }),
+});
+
+export const podName = text("A pod, as namespace/name.", 317);

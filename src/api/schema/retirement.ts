@@ -1,7 +1,10 @@
 import { Type } from "typebox";
 import { LIMITS } from "../limits.js";
+import { endingSpecFields, endingStatusFields } from "./ending.js";
 import { machineRecord } from "./machine.js";
-import { conditions, objectName, observedGeneration, rules, text, time } from "./parts.js";
+import { conditions, objectName, observedGeneration, podName, rules, text, time } from "./parts.js";
+import { podStatusFields } from "./pods.js";
+import { rolloutStatusFields } from "./rollout.js";
 
 const { Optional } = Type;
 
@@ -20,6 +23,7 @@ export const retirementSpec = Type.Object(
       text("Identity: the node's spec.providerID. A node with another is left alone.", 512, { minLength: 1 }),
     ),
     createdBefore: Optional(time("Identity: a node made at or after this instant is left alone.")),
+    ...endingSpecFields,
     policyName: Optional(
       objectName("The DrainPolicy to follow. By default the one that governs the node, else built-in defaults."),
     ),
@@ -46,12 +50,10 @@ export const retirementSpec = Type.Object(
         rule: "has(self.providerID) || has(self.createdBefore)",
         message: "set providerID or createdBefore, so that a later node of the same name is never retired",
       },
-      ...["nodeName", "providerID", "createdBefore", "trigger"].map(fixed),
+      ...["nodeName", "providerID", "createdBefore", "bootID", "trigger"].map(fixed),
     ),
   },
 );
-
-const podName = text("A pod, as namespace/name.", 317);
 
 export const blocker = Type.Object({
   reason: text("The kind of wait, such as PodDisruptionBudget.", 64),
@@ -72,22 +74,6 @@ export const blocker = Type.Object({
   forcedAt: Optional(time("When the deadline overrides it.")),
 });
 
-export const disruption = Type.Object({
-  pod: podName,
-  uid: Optional(text("The pod's UID.", 64)),
-  reason: text("Deadline, DeleteRule, Downtime or NotDrained.", 64),
-  time: time("When it happened."),
-});
-
-export const ownerRecord = Type.Object({
-  uid: text("The owner's UID.", 64),
-  ready: Type.Integer({ description: "How many Ready pods it had in the cluster." }),
-  pods: Type.Array(Type.String({ maxLength: 8 }), {
-    maxItems: 512,
-    description: "The start of the UID of each of its pods on the node.",
-  }),
-});
-
 export const retirementStatus = Type.Object(
   {
     phase: Optional(text("Pending, Surging, Draining, Blocked or Terminated.", 32)),
@@ -100,31 +86,20 @@ export const retirementStatus = Type.Object(
     ),
     policyName: Optional(text("The policy in force, pinned at the start. Absent for built-in defaults.", 253)),
     urgentAt: Optional(time("With a deadline: when windows, notBefore and limits give way, and held pods are surged.")),
+    urgentFor: Optional(time("The deadline from which urgentAt was worked out.")),
     startedAt: Optional(time("When it took its slot.")),
     cause: Optional(text("Why AWS ends the machine whatever lastcall does, and by when.", LIMITS.message)),
     cordoned: Optional(Type.Boolean({ description: "The cordon is lastcall's own, so an undo removes it." })),
     nodeForcedAt: Optional(time("When the deadline overrode the Node's own do-not-disrupt annotation.")),
     replacedAt: Optional(time("When the node that was added in this one's place became usable.")),
-    leftLoadBalancersAt: Optional(time("When the drained node was excluded from load balancers.")),
-    terminationRequestedAt: Optional(time("When lastcall set out to end the machine.")),
+    ...endingStatusFields,
     finishedAt: Optional(time("When it became Terminated.")),
     podsRemaining: Optional(Type.Integer({ description: "Pods that have yet to leave the node." })),
     blockers: Optional(
       Type.Array(blocker, { maxItems: LIMITS.blockers, description: "Every wait, the most pressing first." }),
     ),
-    disruptions: Optional(
-      Type.Array(disruption, {
-        maxItems: LIMITS.disruptions,
-        description: "Each pod that was forced, or moved with downtime.",
-      }),
-    ),
-    owners: Optional(
-      Type.Array(ownerRecord, {
-        maxItems: LIMITS.owners,
-        description:
-          "Owners as they were before their pods moved: how a pod that returns, or is not replaced, is noticed.",
-      }),
-    ),
+    ...podStatusFields,
+    ...rolloutStatusFields,
     machine: Optional(machineRecord),
     conditions: Optional(conditions),
   },

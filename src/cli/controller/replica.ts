@@ -2,7 +2,8 @@ import { setMaxListeners } from "node:events";
 import { setFlagsFromString } from "node:v8";
 import { type Logger, pino } from "pino";
 import { messageOf } from "../../api/text.js";
-import { runController } from "../../controller/runtime/controller.js";
+import type { ControllerContext } from "../../controller/runtime/context.js";
+import { type Cloud, runController } from "../../controller/runtime/controller.js";
 import { type HealthServer, serveHealth } from "../../controller/runtime/health.js";
 import { type Term, whileLeading } from "../../controller/runtime/leadership.js";
 import { Metrics } from "../../controller/runtime/metrics.js";
@@ -21,6 +22,7 @@ export interface ReplicaFlags extends ClusterOptions, GuardFlags {
   namespace?: string;
   listen?: Address;
   logLevel: string;
+  prometheusUrl?: URL;
   aws?: boolean;
   sqsQueueUrl?: string;
   awsPollInterval: number;
@@ -98,7 +100,7 @@ class Replica {
 
   private lead(client: KubeClient, fleet: Fleet, namespace: string | undefined): Promise<void> {
     const { flags, log, signal } = this;
-    const act = (term: Term): Promise<void> => this.act(term, fleet);
+    const act = (term: Term): Promise<void> => this.act(term, fleet, namespace);
     if (!flags.leaderElect) {
       // As a leader has, so that the guard's reads never queue behind the reconciler's.
       const own = new KubeClient(client.transport.endpoint, this.hooks);
@@ -110,9 +112,15 @@ class Replica {
   }
 
   /** What only the leader does. */
-  private act({ client, signal, beforeWrite }: Term, fleet: Fleet): Promise<void> {
+  private act({ client, signal, beforeWrite }: Term, fleet: Fleet, namespace: string | undefined): Promise<void> {
     const { flags, log, metrics } = this;
     const { awsPollInterval: pollInterval, sqsQueueUrl: queueUrl } = flags;
+    // The SDK is large, so it is loaded only when asked for.
+    const connectAws = async (context: ControllerContext): Promise<Cloud> => {
+      const { AwsController } = await import("../../clouds/aws/controller/aws.js");
+      const onMessage = (outcome: string): void => metrics.countMessage(outcome);
+      return AwsController.create(context, { pollInterval, queueUrl, beforeWrite, onMessage });
+    };
     setMaxListeners(0, signal);
     return runController({
       client,
@@ -121,9 +129,11 @@ class Replica {
       signal,
       deferrals: this.guard?.deferrals,
       observe: flags.observe === true,
-      aws: flags.aws
-        ? { pollInterval, queueUrl, beforeWrite, onMessage: (end) => metrics.countMessage(end) }
-        : undefined,
+      metrics,
+      clock: Date,
+      namespace,
+      prometheusUrl: flags.prometheusUrl,
+      connectCloud: flags.aws ? connectAws : undefined,
       onReady: ({ queueDepth }) => metrics.follow({ retirements: fleet.retirements, queueDepth }),
     });
   }

@@ -5,7 +5,7 @@ import { timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
 import { admit, type FleetView } from "../../decide/retirement/admission.js";
-import { waitsOf } from "../../decide/retirement/advance.js";
+import { waitsOf } from "../../decide/retirement/progress.js";
 import {
   type RetiringNode,
   retiringNodeOf,
@@ -66,7 +66,7 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
     const { nodeName } = retirement.spec;
     const node = nodeNamed.get(nodeName);
     const isLive = !isFinal(retirement) && isTarget(retirement, node);
-    const retiring = isLive ? retiringNodeOf(node, byNode.get(nodeName) ?? [], known.policies) : undefined;
+    const retiring = isLive ? retiringNodeOf(node, byNode.get(nodeName) ?? [], known.policies, known.now) : undefined;
     if (!retiring) addNodeless(result, retirement, node, known.nodes);
     else if (!cases.has(nodeName)) {
       cases.set(nodeName, { retiring, pods: await readNodePods(reader, nodeName, { policy: retiring.policy }) });
@@ -76,7 +76,8 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
   // The controller notes in status when a deadline starts to override windows and limits, and admission reads that.
   const retirements = known.retirements.map((retirement) => {
     const found = cases.get(retirement.spec.nodeName);
-    const urgentAt = found?.retiring.primary === retirement ? urgencyOf(found.retiring, found.pods.pods) : undefined;
+    const urgentAt =
+      found?.retiring.primary === retirement ? urgencyOf(found.retiring, found.pods.pods, known.now) : undefined;
     if (urgentAt === undefined) return retirement;
     return { ...retirement, status: { ...retirement.status, urgentAt: timestamp(Math.max(0, urgentAt)) } };
   });
@@ -98,9 +99,9 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
  * wait that is not known yet, so it is every node that the policy's limit does not rule out.
  */
 function companions(retiringNodes: RetiringNode[], fleet: FleetView): (retiring: RetiringNode) => string[] {
-  const { turns } = admit(fleet);
+  const { startWaits } = admit(fleet);
   const nameOf = ({ node }: RetiringNode): string => node.metadata.name;
-  const first = retiringNodes.filter((retiring) => !turns.get(nameOf(retiring))?.length);
+  const first = retiringNodes.filter((retiring) => !startWaits.get(nameOf(retiring))?.length);
   const pools = groupBy(fleet.nodes, (node) => governingPolicy(node, fleet.policies)?.name ?? "");
   return (retiring) => {
     if (first.includes(retiring)) return first.map(nameOf);
@@ -138,15 +139,15 @@ function addNodeless(
   }
 }
 
-function nodeForecast(retiring: RetiringNode, { turn, pods, blockers, machine }: NodePreview): NodeForecast {
+function nodeForecast(retiring: RetiringNode, { nodeWaits, pods, blockers, machine }: NodePreview): NodeForecast {
   const { node, primary, policyName } = retiring;
   const passing = [
-    ...turn.filter((wait) => !needsPerson(wait)),
+    ...nodeWaits.filter((wait) => !needsPerson(wait)),
     ...waitsOf(pods.filter(({ route }) => route !== "blocked")),
   ];
-  let start: NodeForecast["start"] = turn.length > 0 ? "later" : "now";
+  let start: NodeForecast["start"] = nodeWaits.length > 0 ? "later" : "now";
   if (isActive(primary)) start = "started";
-  else if (turn.some(needsPerson)) start = "blocked";
+  else if (nodeWaits.some(needsPerson)) start = "blocked";
   return {
     node: node.metadata.name,
     retirement: primary.metadata.name,

@@ -108,7 +108,8 @@ async function retirementsFor(
   const hasFlags = Object.values(flags).some((value) => value !== undefined);
   if (hasFlags) await refuseInvalid(nodes.map((node) => retirementOf(node, flags)));
   return nodes.map(
-    (node) => (!hasFlags && retiringNodeOf(node, live.retirements, [])?.primary) || retirementOf(node, flags),
+    (node) =>
+      (!hasFlags && retiringNodeOf(node, live.retirements, [], Date.now())?.primary) || retirementOf(node, flags),
   );
 }
 

@@ -44,7 +44,7 @@ export class MachineRunner {
     const { provider: state } = memory;
     state.missed = state.busy;
     if (state.busy) return undefined;
-    if (Date.now() < state.retryAt) return state.retryAt;
+    if (this.context.clock.now() < state.retryAt) return state.retryAt;
     state.busy = true;
     const run = this.run(step, retiring, memory).finally(() => this.running.delete(run));
     this.running.add(run);
@@ -63,7 +63,7 @@ export class MachineRunner {
       memory.machine = { step: reportedAs, wait: await this.carryOut(step, retiring) };
       state.failures = 0;
     } catch (error) {
-      state.retryAt = Date.now() + backoffMs(++state.failures, 100, 30_000);
+      state.retryAt = this.context.clock.now() + backoffMs(++state.failures, 100, 30_000);
       const passing = error instanceof Overtaken || (hasCode(error, 409) && state.failures < CONFLICTS_BEFORE_BLOCKER);
       if (!passing && !this.context.signal.aborted) {
         this.context.log.warn(
@@ -146,7 +146,10 @@ export class MachineRunner {
       throw new Overtaken("a fresh read does not show the node ready to end");
     return {
       retirement: retiring.primary,
-      status: { ...status, terminationRequestedAt: status.terminationRequestedAt ?? timestamp(Date.now()) },
+      status: {
+        ...status,
+        terminationRequestedAt: status.terminationRequestedAt ?? timestamp(this.context.clock.now()),
+      },
     };
   }
 

@@ -6,20 +6,23 @@ import { type Admission, admit, isQueued } from "../../decide/retirement/admissi
 import { isActive, isOpen } from "../../decide/retirement/retiring-node.js";
 import { isTainted } from "../../decide/retirement/node-marks.js";
 import type { Fleet } from "../../snapshot/fleet.js";
+import type { Clock } from "../runtime/context.js";
 
 /** Admission as the controller uses it: worked out once for each state of the fleet, and acted on one node at a time. */
 export class AdmissionQueue {
   private memo?: { inputs: unknown[]; admission: Admission };
-  private announced: Admission["turns"] = new Map();
+  private announced: Admission["startWaits"] = new Map();
+  private readonly awaitingMarks = new Set<string>();
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly fleet: Fleet,
+    private readonly clock: Clock,
     private readonly machineOf: (node: Node) => Machine | undefined,
   ) {}
 
   of(nodeName: string): Wait[] | undefined {
-    return this.current().turns.get(nodeName);
+    return this.current().startWaits.get(nodeName);
   }
 
   /** For when a provider's answers have changed, which no cache shows. */
@@ -27,13 +30,17 @@ export class AdmissionQueue {
     this.memo = undefined;
   }
 
-  /** The nodes whose turn differs from the last call's, and when time alone will change one. */
+  /** The nodes that need a new decision since the last call, and when time alone will change an answer. */
   changes(): { nodeNames: string[]; wakeAt: number | undefined } {
-    const { turns, wakeAt } = this.current();
-    const nodeNames = [...turns]
-      .filter(([name, turn]) => !isDeepStrictEqual(this.announced.get(name), turn))
+    const { startWaits, wakeAt } = this.current();
+    const nodeNames = [...startWaits]
+      .filter(([name, waits]) => !isDeepStrictEqual(this.announced.get(name), waits))
       .map(([name]) => name);
-    this.announced = turns;
+    this.announced = startWaits;
+    if (this.awaitingMarks.size > 0 && !this.isMarking()) {
+      nodeNames.push(...this.awaitingMarks);
+      this.awaitingMarks.clear();
+    }
     return { nodeNames, wakeAt };
   }
 
@@ -44,12 +51,18 @@ export class AdmissionQueue {
     return result;
   }
 
-  /** Some node still lacks its cordon or its soft taint, so a pod that moved now could land there. */
-  isMarking(): boolean {
+  /** True while some node lacks its cordon or its soft taint. `changes` then names this node once none does. */
+  awaitsMarks(nodeName: string): boolean {
+    const marking = this.isMarking();
+    if (marking) this.awaitingMarks.add(nodeName);
+    return marking;
+  }
+
+  private isMarking(): boolean {
     const { nodes, retirements } = this.fleet;
-    for (const [name, turn] of this.current().turns) {
+    for (const [name, waits] of this.current().startWaits) {
       const node = nodes.get(name);
-      if (node && (turn.length === 0 || (isQueued(turn) && !isTainted(node)))) return true;
+      if (node && (waits.length === 0 || (isQueued(waits) && !isTainted(node)))) return true;
     }
     return retirements.list().some((retirement) => {
       const node = isActive(retirement) && isOpen(retirement) ? nodes.get(retirement.spec.nodeName) : undefined;
@@ -58,7 +71,7 @@ export class AdmissionQueue {
   }
 
   private current(): Admission {
-    const now = Date.now();
+    const now = this.clock.now();
     const view = {
       nodes: this.fleet.nodes.list(),
       retirements: this.fleet.retirements.list(),

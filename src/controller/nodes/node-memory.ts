@@ -5,7 +5,6 @@ import type { Memory } from "../../decide/retirement/snapshot.js";
 
 /** What this process remembers of one node between reconciles. A restart loses it, at the cost of a few early retries. */
 export class NodeMemory implements Memory {
-  readonly firstSeen = Date.now();
   readonly attempts = new Map<string, Attempt>();
   happened: Disruption[] = [];
   machine?: Memory["machine"];
@@ -13,7 +12,7 @@ export class NodeMemory implements Memory {
   /** Reads and node patches that have failed in a row. */
   failures = 0;
   statusWrittenAt = 0;
-  /** A pod has been acted on, so there is no more waiting for the rest of its batch of nodes. */
+  /** A pod has been acted on, so the node no longer waits for other nodes' cordons. */
   moved = false;
   /** Workloads whose actions are under way. */
   readonly running = new Set<string>();
@@ -22,6 +21,8 @@ export class NodeMemory implements Memory {
   /** By ReplicaSet UID: the state of the quotas when it was last nudged. */
   readonly nudged = new Map<string, string>();
   readonly provider = { busy: false, missed: false, failures: 0, retryAt: 0 };
+
+  constructor(readonly firstSeen: number) {}
 
   get busy(): boolean {
     return this.running.size > 0 || this.provider.busy;

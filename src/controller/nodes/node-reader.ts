@@ -17,7 +17,7 @@ import type { AdmissionQueue } from "./admission-queue.js";
 
 export interface Sources {
   live: LiveReader;
-  turns: AdmissionQueue;
+  admission: AdmissionQueue;
   /** Every pod that carries our release label, so that none is forgotten. */
   released: WatchCache<Pod>;
   deferrals: DeferralSource | undefined;
@@ -50,17 +50,17 @@ export class NodeReader {
 
   snapshot(nodeName: string, pods: NodePods | undefined, memory: Memory): NodeSnapshot {
     const { fleet, observe } = this.context;
-    const { turns, deferrals } = this.sources;
+    const { admission, deferrals } = this.sources;
     const node = fleet.nodes.get(nodeName);
     const retirements = fleet.retirementsOf(nodeName);
-    const waitsItsTurn = retirements.some((retirement) => !isFinal(retirement) && !isActive(retirement));
+    const hasNotStarted = retirements.some((retirement) => !isFinal(retirement) && !isActive(retirement));
     return {
-      now: Date.now(),
+      now: this.context.clock.now(),
       nodeName,
       node,
       retirements,
       fleet: { nodes: fleet.nodes.list(), retirements: fleet.retirements.list(), policies: fleet.resolvedPolicies() },
-      turn: waitsItsTurn ? turns.of(nodeName) : undefined,
+      startWaits: hasNotStarted ? admission.of(nodeName) : undefined,
       machine: node && this.sources.machineOf(node),
       pods,
       deferrals: deferrals?.deferralsOn(nodeName) ?? [],
@@ -73,11 +73,10 @@ export class NodeReader {
   private async readAfresh(nodeName: string, memory: Memory): Promise<NodeSnapshot> {
     const { client, fleet } = this.context;
     const unfinished = fleet.retirementsOf(nodeName).filter((retirement) => !isFinal(retirement));
-    const policyNames = new Set(unfinished.flatMap(({ status }) => status?.policyName ?? []));
     await Promise.all([
       fleet.nodes.refresh({ name: nodeName }),
       ...unfinished.map(({ metadata }) => fleet.retirements.refresh(metadata)),
-      ...[...policyNames].map((name) => fleet.policies.refresh({ name })),
+      fleet.policies.relist(),
     ]);
     const options = this.needs(nodeName);
     const pods = options && (await readNodePods(new DirectReader(client), nodeName, options));
@@ -91,17 +90,17 @@ export class NodeReader {
     const node = fleet.nodes.get(nodeName);
     if (!node) return undefined;
     const retirements = fleet.retirementsOf(nodeName);
-    const retiring = retiringNodeOf(node, retirements, fleet.resolvedPolicies());
+    const retiring = retiringNodeOf(node, retirements, fleet.resolvedPolicies(), this.context.clock.now());
     if (retiring && (observe || isActive(retiring.primary))) return { policy: retiring.policy };
 
-    const claimed = new Set(this.sources.deferrals?.deferralsOn(nodeName).map(({ podUid }) => podUid));
+    const deferred = new Set(this.sources.deferrals?.deferralsOn(nodeName).map(({ podUid }) => podUid));
     const needed =
       retiring?.deadline !== undefined ||
-      claimed.size > 0 ||
+      deferred.size > 0 ||
       retirements.some(isActive) ||
       this.sources.released.list().some(({ spec }) => spec.nodeName === nodeName);
     const only = (pod: Pod): boolean =>
-      claimed.has(pod.metadata.uid) || isMarked(pod) || pod.metadata.annotations?.[SURGE_RETRY] !== undefined;
+      deferred.has(pod.metadata.uid) || isMarked(pod) || pod.metadata.annotations?.[SURGE_RETRY] !== undefined;
     return needed ? { policy: resolvePolicy(), only } : undefined;
   }
 }

@@ -4,12 +4,11 @@ import { messageOf } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
-import { type RetiringNode, isActive, isFinal, isOpen } from "../../decide/retirement/retiring-node.js";
+import { type RetiringNode, isActive, isFinal, retiringNodeOf } from "../../decide/retirement/retiring-node.js";
 import type { NodePods } from "../../decide/drain/model.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
 import { podName, refTo } from "../../decide/drain/pods.js";
-import { pausedBy } from "../../decide/policy/policy.js";
 import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { NODES, RETIREMENTS } from "../../kube/resources.js";
@@ -23,7 +22,7 @@ import type { AdmissionQueue } from "./admission-queue.js";
 
 export interface Parts {
   reader: NodeReader;
-  turns: AdmissionQueue;
+  admission: AdmissionQueue;
   statuses: StatusWriter;
   pods: PodRunner;
   machines: MachineRunner;
@@ -44,7 +43,6 @@ const DETAIL_INTERVAL = SECOND / 2;
 /** Pods wait this long, at most, for other nodes' cordons and taints: one that cannot be patched must not stop all. */
 const MARKING_PATIENCE = 20 * SECOND;
 const URGENT_MARKING_PATIENCE = 2 * SECOND;
-const MARKING_CHECK_MS = 20;
 const FAILURES_BEFORE_BLOCKER = 5;
 /** A full node's pods change faster than they can be decided on. A rest lets one decision take in many changes. */
 const PODS_PER_MS_OF_REST = 3;
@@ -67,21 +65,21 @@ export class NodeReconciler {
       throw error;
     }
     const decision = this.decide(nodeName, pods, memory);
-    // Asked at the instant of the decision: one taken before its fellow nodes were cordoned still counts on them.
-    const premature = this.isPremature(decision, memory);
-    if (await this.prepare(nodeName, decision)) return { wakeAt: Date.now() };
+    // Check before any await. A decision made before the other nodes were cordoned still treats them as available.
+    const marksAwaitedUntil = this.marksAwaitedUntil(decision, memory);
+    if (await this.prepare(nodeName, decision)) return { wakeAt: this.context.clock.now() };
     if (startsNow(decision)) return this.admit(nodeName, decision, pods, memory);
 
     const detailAt = await this.writeStatuses(decision, memory, pods);
     if (decision.patches.length > 0) return this.patchNodes(nodeName, decision, memory);
     if (memory.trouble) {
       Object.assign(memory, { trouble: undefined, failures: 0 });
-      return { wakeAt: Date.now() };
+      return { wakeAt: this.context.clock.now() };
     }
     memory.failures = 0;
 
     const { retiring, machine, watchesNodes } = decision;
-    const podsAt = premature ? Date.now() + MARKING_CHECK_MS : await this.movePods(nodeName, decision, pods, memory);
+    const podsAt = marksAwaitedUntil ?? (await this.movePods(nodeName, decision, pods, memory));
     const machineAt = retiring && machine ? this.parts.machines.start(machine, retiring, memory) : undefined;
     const dismissAt = memory.busy ? undefined : await this.dismiss(nodeName, decision.dismiss, memory);
     const wakeAt = Math.min(...[decision.wakeAt, detailAt, podsAt, machineAt, dismissAt].map((at) => at ?? Infinity));
@@ -120,23 +118,24 @@ export class NodeReconciler {
   ): Promise<Reconciled> {
     const { fleet } = this.context;
     const graceEnds = memory.firstSeen + POLICY_GRACE;
-    if (proposed.retiring?.policyName === undefined && Date.now() < graceEnds) return { wakeAt: graceEnds };
+    if (proposed.retiring?.policyName === undefined && this.context.clock.now() < graceEnds)
+      return { wakeAt: graceEnds };
     // One commit can both lift a pause and remove a trigger, and admission is quicker than withdrawal.
     const isCalledOff = ({ retiring }: NodeDecision): boolean =>
       retiring !== undefined && this.parts.isCalledOff(retiring.primary);
-    if (isCalledOff(proposed)) return { wakeAt: Date.now() + SECOND };
-    const decision = await this.parts.turns.serially(async () => {
+    if (isCalledOff(proposed)) return { wakeAt: this.context.clock.now() + SECOND };
+    const decision = await this.parts.admission.serially(async () => {
       await Promise.all([
         fleet.nodes.refresh({ name: nodeName }),
         fleet.policies.relist(),
-        this.parts.statuses.resolveDoubts(),
+        this.parts.statuses.rereadUnanswered(),
       ]);
       const confirmed = this.decide(nodeName, pods, memory);
       if (!startsNow(confirmed) || confirmed.protect.length > 0 || isCalledOff(confirmed)) return undefined;
       await this.writeStatuses(confirmed, memory);
       return confirmed;
     });
-    return decision ? this.patchNodes(nodeName, decision, memory) : { wakeAt: Date.now() };
+    return decision ? this.patchNodes(nodeName, decision, memory) : { wakeAt: this.context.clock.now() };
   }
 
   /** Returns when to come back, if a change of detail was put off. */
@@ -148,11 +147,12 @@ export class NodeReconciler {
     const changed = [...statuses].filter(([retirement, status]) => !isDeepStrictEqual(retirement.status, status));
     if (changed.length === 0) return undefined;
     const detailAt = memory.statusWrittenAt + DETAIL_INTERVAL;
-    if (Date.now() < detailAt && changed.every(([{ status }, next]) => differsInDetail(status, next))) return detailAt;
+    if (this.context.clock.now() < detailAt && changed.every(([{ status }, next]) => differsInDetail(status, next)))
+      return detailAt;
     for (const [retirement, status] of changed) {
       await this.parts.statuses.write(retirement, status, retirement === retiring?.primary ? pods?.pods : []);
     }
-    memory.statusWrittenAt = Date.now();
+    memory.statusWrittenAt = this.context.clock.now();
     return undefined;
   }
 
@@ -177,16 +177,19 @@ export class NodeReconciler {
         throw error;
       }
     }
-    return { wakeAt: Date.now() };
+    return { wakeAt: this.context.clock.now() };
   }
 
-  /** A node's first pod waits until no other node lacks its cordon or soft taint, so that it moves only once. */
-  private isPremature({ retiring, steps }: NodeDecision, memory: NodeMemory): boolean {
+  /**
+   * A node's first pod waits until every other node has its cordon or soft taint, so that it moves only once.
+   * Returns when that wait runs out, or undefined if there is none.
+   */
+  private marksAwaitedUntil({ retiring, steps }: NodeDecision, memory: NodeMemory): number | undefined {
     const startedAt = parseTime(retiring?.primary.status?.startedAt);
-    if (startedAt === undefined || memory.moved || !steps.some(({ action }) => action)) return false;
-    const now = Date.now();
-    const urgent = now >= (parseTime(retiring?.primary.status?.urgentAt) ?? Infinity);
-    return now < startedAt + (urgent ? URGENT_MARKING_PATIENCE : MARKING_PATIENCE) && this.parts.turns.isMarking();
+    if (!retiring || startedAt === undefined || memory.moved || !steps.some(({ action }) => action)) return undefined;
+    const now = this.context.clock.now();
+    const until = startedAt + (now >= (retiring.urgentAt ?? Infinity) ? URGENT_MARKING_PATIENCE : MARKING_PATIENCE);
+    return now < until && this.parts.admission.awaitsMarks(retiring.node.metadata.name) ? until : undefined;
   }
 
   private async movePods(
@@ -202,7 +205,7 @@ export class NodeReconciler {
 
     if (retiring && isActive(retiring.primary)) {
       await this.refresh(retiring);
-      if (!this.isUnchanged(retiring)) return Date.now();
+      if (!this.isUnchanged(retiring)) return this.context.clock.now();
       memory.moved = true;
     }
     const stillWanted = (): boolean => !retiring || this.isUnchanged(retiring);
@@ -222,26 +225,26 @@ export class NodeReconciler {
   }
 
   /** A stalled watch must not hide a pause, a deletion, a changed policy, or a new machine of the same name. */
-  private async refresh({ primary, node, policyName }: RetiringNode): Promise<void> {
+  private async refresh({ primary, followers, node }: RetiringNode): Promise<void> {
     const { nodes, retirements, policies } = this.context.fleet;
     await Promise.all([
       nodes.refresh(node.metadata),
-      retirements.refresh(primary.metadata),
-      policyName === undefined ? undefined : policies.refresh({ name: policyName }),
+      ...[primary, ...followers].map(({ metadata }) => retirements.refresh(metadata)),
+      policies.relist(),
     ]);
   }
 
-  private isUnchanged({ primary, node, policy, policyName }: RetiringNode): boolean {
-    const { fleet } = this.context;
-    if (fleet.nodes.get(node.metadata.name)?.metadata.uid !== node.metadata.uid) return false;
-    const current = fleet.retirements.get(primary.metadata.name);
-    const { uid, generation } = primary.metadata;
-    if (current?.metadata.uid !== uid || current.metadata.generation !== generation || !isOpen(current)) return false;
-    const currentPolicy = fleet.resolvedPolicies().find(({ name }) => name === policyName);
-    const samePolicy = currentPolicy
-      ? currentPolicy.pausedBy === policy.pausedBy && isDeepStrictEqual(currentPolicy.spec, policy.spec)
-      : policy.name === undefined;
-    return samePolicy && pausedBy(current) === pausedBy(primary);
+  /** The caches still show the node on the terms under which its steps were decided. */
+  private isUnchanged(decided: RetiringNode): boolean {
+    const { fleet, clock } = this.context;
+    const { name } = decided.node.metadata;
+    const current = retiringNodeOf(
+      fleet.nodes.get(name),
+      fleet.retirementsOf(name),
+      fleet.resolvedPolicies(),
+      clock.now(),
+    );
+    return current !== undefined && isDeepStrictEqual(essentialsOf(current), essentialsOf(decided));
   }
 
   /** A cordon or a release whose reply was lost may not be in the caches yet, so an undo ends on a fresh read. */
@@ -250,7 +253,7 @@ export class NodeReconciler {
       ? decideNode(await this.parts.reader.freshSnapshot(nodeName, memory)).dismiss
       : due;
     for (const retirement of confirmed) await this.setFinalizer(retirement, false);
-    return confirmed.length < due.length ? Date.now() + SECOND : undefined;
+    return confirmed.length < due.length ? this.context.clock.now() + SECOND : undefined;
   }
 
   private async setFinalizer({ metadata }: NodeRetirement, present: boolean): Promise<void> {
@@ -282,6 +285,11 @@ export class NodeReconciler {
       : { reason: "ProviderError", object, message, remedy };
     return true;
   }
+}
+
+function essentialsOf({ node, primary, policy, pauses, deadline, overrides }: RetiringNode): unknown[] {
+  const { uid, generation } = primary.metadata;
+  return [node.metadata.uid, uid, generation, policy.spec, pauses, deadline, overrides];
 }
 
 function startsNow({ retiring, statuses }: NodeDecision): boolean {

@@ -1,11 +1,12 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Node, Pod } from "../../api/k8s.js";
 import { RELEASED, REPLACES } from "../../api/marks.js";
 import { messageOf } from "../../api/text.js";
+import type { DrainPolicy } from "../../api/types.js";
 import { isFinal } from "../../decide/retirement/retiring-node.js";
 import type { DeferralSource } from "../../decide/drain/model.js";
 import { decideNode } from "../../decide/retirement/node.js";
 import { hasMarks } from "../../decide/retirement/node-marks.js";
-import { pausedBy } from "../../decide/policy/policy.js";
 import { hasCode } from "../../kube/errors.js";
 import { PODS, type Resource } from "../../kube/resources.js";
 import { WatchCache } from "../../kube/watch-cache.js";
@@ -55,6 +56,7 @@ export class RetirementLoop {
           "a reconcile failed, and is retried",
         ),
       concurrency: NODES_AT_ONCE,
+      clock: context.clock,
       signal,
     });
     this.live = new LiveReader(client, wake, onWatchError);
@@ -72,9 +74,15 @@ export class RetirementLoop {
         decideNode(await this.parts.reader.freshSnapshot(nodeName, this.memoryOf(nodeName))),
     });
     const machineOf = machines.machineOf.bind(machines);
-    const turns = new AdmissionQueue(fleet, machineOf);
-    const reader = new NodeReader(context, { live: this.live, turns, released: this.released, deferrals, machineOf });
-    this.parts = { reader, turns, statuses, machines, pods: new PodRunner(context, this.live, wake), isCalledOff };
+    const admission = new AdmissionQueue(fleet, context.clock, machineOf);
+    const reader = new NodeReader(context, {
+      live: this.live,
+      admission,
+      released: this.released,
+      deferrals,
+      machineOf,
+    });
+    this.parts = { reader, admission, statuses, machines, pods: new PodRunner(context, this.live, wake), isCalledOff };
     this.reconciler = new NodeReconciler(context, this.parts);
   }
 
@@ -84,7 +92,7 @@ export class RetirementLoop {
 
   /** No retirement starts while `work` runs. */
   holdAdmission<T>(work: () => Promise<T>): Promise<T> {
-    return this.parts.turns.serially(work);
+    return this.parts.admission.serially(work);
   }
 
   /** Call it once the fleet's caches and the providers have started. */
@@ -97,18 +105,13 @@ export class RetirementLoop {
       this.wake(...this.watchingNodes, ADMISSION);
     });
     fleet.policies.onChange((current, previous) => {
-      const statusOnly =
-        current &&
-        previous &&
-        current.metadata.generation === previous.metadata.generation &&
-        pausedBy(current) === pausedBy(previous);
-      if (!statusOnly || current.metadata.uid !== previous.metadata.uid) this.wakeUnfinished();
+      if (!isDeepStrictEqual(bearingOnGates(current), bearingOnGates(previous))) this.wakeUnfinished();
     });
     this.released.onChange((current, previous) => this.wake((current ?? previous)?.spec.nodeName));
     this.deferrals?.onChange((nodeName) => this.wake(nodeName));
     for (const provider of this.providers) {
       provider.onChange?.((nodeName) => {
-        this.parts.turns.invalidate();
+        this.parts.admission.invalidate();
         if (nodeName === undefined) this.wakeUnfinished();
         else this.wake(nodeName, ADMISSION);
       });
@@ -130,7 +133,7 @@ export class RetirementLoop {
 
   private async work(key: string): Promise<number | undefined> {
     if (key === ADMISSION) {
-      const { nodeNames, wakeAt } = this.parts.turns.changes();
+      const { nodeNames, wakeAt } = this.parts.admission.changes();
       this.wake(...nodeNames);
       return wakeAt;
     }
@@ -142,7 +145,7 @@ export class RetirementLoop {
   }
 
   private memoryOf(nodeName: string): NodeMemory {
-    const memory = this.memories.get(nodeName) ?? new NodeMemory();
+    const memory = this.memories.get(nodeName) ?? new NodeMemory(this.context.clock.now());
     this.memories.set(nodeName, memory);
     return memory;
   }
@@ -162,6 +165,13 @@ export class RetirementLoop {
   private wake(...keys: (string | undefined)[]): void {
     for (const key of keys) if (key) this.queue.add(key);
   }
+}
+
+/** A policy's counts and conditions change with every node of a roll, and no decision about a node reads them. */
+function bearingOnGates(policy: DrainPolicy | undefined): unknown {
+  const { uid, generation, annotations } = policy?.metadata ?? {};
+  const unread = ["observedGeneration", "conditions", "stage", "nodes", "queued", "active", "blocked", "done"];
+  return [uid, generation, annotations, Object.entries(policy?.status ?? {}).filter(([key]) => !unread.includes(key))];
 }
 
 function whereabouts({ metadata: { name, namespace, uid, resourceVersion, creationTimestamp }, spec }: Pod): Pod {

@@ -3,13 +3,16 @@ import type { Pod } from "../../api/k8s.js";
 import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
 import { noticesFor } from "../../decide/status/notices.js";
 import { podName } from "../../decide/drain/pods.js";
+import { hasCode } from "../../kube/errors.js";
 import { PODS, RETIREMENTS } from "../../kube/resources.js";
 import type { ControllerContext } from "../runtime/context.js";
+
+const WRITE_ATTEMPTS = 5;
 
 /** Writes a retirement's status, and the Events that the change deserves. */
 export class StatusWriter {
   /** Retirements whose last write got no clear answer: it may have landed without the cache knowing. */
-  private readonly doubtful = new Set<string>();
+  private readonly unanswered = new Set<string>();
 
   constructor(private readonly context: ControllerContext) {}
 
@@ -21,15 +24,15 @@ export class StatusWriter {
     try {
       fleet.retirements.offer(await client.replaceStatus(RETIREMENTS, retirement, status));
     } catch (error) {
-      this.doubtful.add(name);
-      await this.resolveDoubts().catch(() => undefined);
+      this.unanswered.add(name);
+      await this.rereadUnanswered().catch(() => undefined);
       throw error;
     }
     for (const { pods: named, podsOnly, ...notice } of noticesFor(
       retirement.status ?? {},
       status,
       retirement.spec.reason,
-      Date.now(),
+      this.context.clock.now(),
     )) {
       if (!podsOnly) events.record(RETIREMENTS, retirement, notice);
       const message = `Holds up NodeRetirement ${name}. ${notice.message}`;
@@ -37,10 +40,22 @@ export class StatusWriter {
     }
   }
 
-  async resolveDoubts(): Promise<void> {
-    for (const name of this.doubtful) {
+  /** Stores what `read` gives, and reads again whenever someone else wrote first. `read` throws to give up. */
+  async update(read: () => Promise<{ retirement: NodeRetirement; status: RetirementStatus }>): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      const { retirement, status } = await read();
+      try {
+        return await this.write(retirement, status);
+      } catch (error) {
+        if (!hasCode(error, 409) || attempt === WRITE_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  async rereadUnanswered(): Promise<void> {
+    for (const name of this.unanswered) {
       await this.context.fleet.retirements.refresh({ name });
-      this.doubtful.delete(name);
+      this.unanswered.delete(name);
     }
   }
 }

@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { KubeObject, Pod } from "../../api/k8s.js";
 import { controllerOf } from "../../api/objects.js";
-import type { Evidence, PodStep } from "../../decide/drain/model.js";
+import type { PodStep } from "../../decide/drain/model.js";
+import type { Evidence } from "../../decide/surge/model.js";
 import { isLive } from "../../decide/drain/pods.js";
 import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";

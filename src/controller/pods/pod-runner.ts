@@ -1,8 +1,9 @@
 import { groupBy } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
-import { disruptionOf } from "../../decide/retirement/advance.js";
+import { disruptionOf } from "../../decide/drain/disruptions.js";
 import { explainRefusal, type Refusal } from "../../decide/drain/attempts.js";
-import type { NodePods, PodAction, PodStep } from "../../decide/drain/model.js";
+import type { NodePods, PodStep } from "../../decide/drain/model.js";
+import type { PodAction } from "../../decide/surge/model.js";
 import { podName } from "../../decide/drain/pods.js";
 import { ApiError, ConnectionError, hasCode } from "../../kube/errors.js";
 import { PODS } from "../../kube/resources.js";
@@ -115,7 +116,7 @@ export class PodRunner {
       const notice = noticeOf(step, run.nodeName);
       if (notice) events.record(PODS, pod, notice);
       if (disruption && !patched) {
-        memory.happened.push(disruptionOf(pod, disruption, Date.now()));
+        memory.happened.push(disruptionOf(pod, disruption, this.context.clock.now()));
         run.onDisruption(step);
       }
     } catch (error) {
@@ -137,7 +138,7 @@ export class PodRunner {
     const blamesBudget = action.kind === "evict" && (action.probe === true || !wait);
     attempts.set(pod.metadata.uid, {
       kind: action.kind,
-      at: Date.now(),
+      at: this.context.clock.now(),
       failures: before?.kind === action.kind && before.wait?.reason === wait?.reason ? before.failures + 1 : 1,
       wait,
       unanswered: isUnanswered(error),

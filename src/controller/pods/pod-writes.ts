@@ -1,7 +1,7 @@
 // The requests behind each action on a pod.
 import type { OwnerReference, Pod } from "../../api/k8s.js";
 import * as marks from "../../api/marks.js";
-import type { GiveBack, PodAction } from "../../decide/drain/model.js";
+import type { GiveBack, PodAction } from "../../decide/surge/model.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
 import { PODS, REPLICA_SETS } from "../../kube/resources.js";

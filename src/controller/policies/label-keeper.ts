@@ -39,6 +39,7 @@ export class LabelKeeper {
         this.delay(name);
       },
       concurrency: 2,
+      clock: context.clock,
       signal: context.signal,
     });
   }
@@ -89,7 +90,7 @@ export class LabelKeeper {
       this.delayed.delete(name);
       return undefined;
     }
-    const now = Date.now();
+    const now = this.context.clock.now();
     const earlier = this.streaks.get(name);
     const streak = earlier && now - earlier.lastAt < 2 * LONGEST_GAP_MS ? earlier : { repairs: 0, lastAt: 0 };
     if (nextRepairAt(streak) > now) {

@@ -50,6 +50,7 @@ export class PolicyLoop {
         if (!hasCode(error, 404, 409)) context.log.warn({ error: messageOf(error) }, "cannot reconcile the policies");
       },
       concurrency: 1,
+      clock: context.clock,
       signal: context.signal,
     });
   }
@@ -79,7 +80,7 @@ export class PolicyLoop {
   /** Whether the next pass withdraws this retirement. */
   isCalledOff(retirement: NodeRetirement): boolean {
     if (!isMadeByPolicy(retirement)) return false;
-    const { withdraw } = this.survey(Date.now()).upkeep;
+    const { withdraw } = this.survey(this.context.clock.now()).upkeep;
     return withdraw.some((each) => each.retirement.metadata.uid === retirement.metadata.uid);
   }
 
@@ -89,11 +90,11 @@ export class PolicyLoop {
 
   private async pass(): Promise<number | undefined> {
     const { observe, signal } = this.context;
-    await pause(this.restUntil - Date.now(), signal);
+    await pause(this.restUntil - this.context.clock.now(), signal);
     if (signal.aborted) return undefined;
 
     const began = performance.now();
-    const survey = this.survey(Date.now());
+    const survey = this.survey(this.context.clock.now());
     const work = performance.now() - began;
     try {
       const result = observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
@@ -101,7 +102,8 @@ export class PolicyLoop {
       if (result?.error) throw result.error;
       return survey.wakeAt;
     } finally {
-      this.restUntil = Date.now() + Math.min(Math.max(work * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS);
+      this.restUntil =
+        this.context.clock.now() + Math.min(Math.max(work * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS);
     }
   }
 
@@ -150,7 +152,7 @@ export class PolicyLoop {
         ...this.driftBlindness(policy),
         ...(result?.refusals.has(name) && { fault: result.refusals.get(name) }),
         observe,
-        now: Date.now(),
+        now: this.context.clock.now(),
       });
       return this.write(object, status);
     });

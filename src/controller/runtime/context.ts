@@ -2,6 +2,12 @@ import type { Logger } from "pino";
 import type { KubeClient } from "../../kube/client.js";
 import type { Fleet } from "../../snapshot/fleet.js";
 import type { EventRecorder } from "./events.js";
+import type { Metrics } from "./metrics.js";
+
+/** Tests pass one that they set by hand. */
+export interface Clock {
+  now(): number;
+}
 
 /** What every loop of the acting controller is given. */
 export interface ControllerContext {
@@ -9,6 +15,12 @@ export interface ControllerContext {
   fleet: Fleet;
   log: Logger;
   events: EventRecorder;
+  metrics: Metrics;
+  clock: Clock;
+  /** lastcall's own namespace, where it is known. */
+  namespace?: string;
+  /** Where a policy's checks are run. */
+  prometheusUrl?: URL;
   /** Nothing but status may be written. */
   observe: boolean;
   /** Aborts when the controller stops, or stops leading. */

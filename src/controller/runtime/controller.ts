@@ -3,16 +3,22 @@ import type { DeferralSource } from "../../decide/drain/model.js";
 import { pause } from "../../kube/backoff.js";
 import { ClusterApiProvider } from "../../providers/cluster-api.js";
 import { KarpenterProvider } from "../../providers/karpenter.js";
-import type { AwsOptions } from "../../clouds/aws/controller/aws.js";
+import type { Provider } from "../../providers/provider.js";
 import type { ControllerContext } from "./context.js";
 import { EventRecorder } from "./events.js";
 import { PolicyLoop } from "../policies/policies.js";
 import { RetirementLoop } from "../nodes/retirements.js";
 
+/** A cloud's provider, and the loops that follow its notices. */
+export interface Cloud {
+  provider: Provider;
+  /** Resolves when the controller stops. */
+  run(): Promise<void>;
+}
+
 export interface ControllerOptions extends Omit<ControllerContext, "events"> {
   deferrals?: DeferralSource;
-  /** Without it, the AWS SDK is never loaded. */
-  aws?: AwsOptions;
+  connectCloud?: (context: ControllerContext) => Promise<Cloud>;
   /** Called once every loop runs. */
   onReady?: (running: { queueDepth: () => number }) => void;
 }
@@ -21,15 +27,18 @@ export interface ControllerOptions extends Omit<ControllerContext, "events"> {
 const STOP_WITHIN_MS = 3000;
 
 /** Acts until the signal aborts. The fleet's caches must have started. */
-export async function runController({ deferrals, onReady, ...options }: ControllerOptions): Promise<void> {
+export async function runController({
+  deferrals,
+  connectCloud,
+  onReady,
+  ...options
+}: ControllerOptions): Promise<void> {
   const { client, log, signal } = options;
-  const context = { ...options, events: new EventRecorder(client, log) };
+  const context = { ...options, events: new EventRecorder(client, log, options.clock) };
   const karpenter = new KarpenterProvider(client);
   const clusterApi = new ClusterApiProvider(client);
-  const aws =
-    options.aws &&
-    (await (await import("../../clouds/aws/controller/aws.js")).AwsController.create(context, options.aws));
-  const providers = [karpenter, clusterApi, ...(aws ? [aws.provider] : [])];
+  const cloud = await connectCloud?.(context);
+  const providers = [karpenter, clusterApi, ...(cloud ? [cloud.provider] : [])];
   const retirements: RetirementLoop = new RetirementLoop(
     context,
     providers,
@@ -39,7 +48,7 @@ export async function runController({ deferrals, onReady, ...options }: Controll
   const policies = new PolicyLoop(context, karpenter, (work) => retirements.holdAdmission(work));
 
   await Promise.all([karpenter.start(signal), clusterApi.start(signal)]);
-  const awsStopped = aws?.run();
+  const cloudStopped = cloud?.run();
   await retirements.start();
   policies.start();
   log.info({ observe: options.observe }, "ready");
@@ -47,7 +56,7 @@ export async function runController({ deferrals, onReady, ...options }: Controll
 
   if (!signal.aborted) await once(signal, "abort");
   const stopped = new AbortController();
-  const settled = Promise.all([retirements.settled(), policies.settled(), awsStopped]).then(() =>
+  const settled = Promise.all([retirements.settled(), policies.settled(), cloudStopped]).then(() =>
     context.events.flushed(),
   );
   await Promise.race([settled, pause(STOP_WITHIN_MS, stopped.signal)]);

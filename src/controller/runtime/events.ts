@@ -15,6 +15,8 @@ export interface Notice {
   type: "Normal" | "Warning";
   reason: string;
   message: string;
+  /** Notices of one object that share an id make one Event, also across restarts. */
+  id?: string;
 }
 
 const BACKLOG_LIMIT = 5000;
@@ -28,14 +30,15 @@ export class EventRecorder {
   constructor(
     private readonly client: KubeClient,
     private readonly log: Logger,
+    private readonly clock: { now(): number } = Date,
   ) {}
 
-  record(resource: Resource, { metadata }: KubeObject, { type, reason, message }: Notice): void {
+  record(resource: Resource, { metadata }: KubeObject, { type, reason, message, id }: Notice): void {
     this.log.info({ kind: resource.kind, object: keyOf(metadata), reason }, plainText(message));
     if (this.backlog >= BACKLOG_LIMIT) return;
     const { name, namespace, uid } = metadata;
-    const now = Date.now();
-    const suffix = `${now.toString(16)}${randomBytes(3).toString("hex")}`;
+    const now = this.clock.now();
+    const suffix = id ?? `${now.toString(16)}${randomBytes(3).toString("hex")}`;
     const event = {
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, "")}.${suffix}`, namespace: namespace ?? "default" },
       involvedObject: { apiVersion: resource.apiVersion, kind: resource.kind, name, namespace, uid },

@@ -18,7 +18,7 @@ const DURATION_BUCKETS = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 
 
 /** Gauges are worked out from the cache at each scrape, and counters follow changes. Nothing runs on a timer. */
 export class Metrics {
-  private readonly registry = new Registry();
+  readonly registry = new Registry();
   private sources?: MetricSources;
 
   private readonly leader = this.gauge("lastcall_leader", "1 on the replica that acts, 0 on a standby.");

@@ -1,10 +1,12 @@
 import { backoffMs } from "../../kube/backoff.js";
+import type { Clock } from "./context.js";
 
 export interface QueueOptions {
   /** Resolves to the next instant at which the key needs a look, if there is one. A rejection is retried with backoff. */
   work(key: string): Promise<number | undefined>;
   onError(key: string, error: unknown, failures: number): void;
   concurrency: number;
+  clock: Clock;
   signal: AbortSignal;
 }
 
@@ -64,7 +66,7 @@ export class KeyedQueue {
     try {
       const next = await this.options.work(key);
       this.failures.delete(key);
-      if (next !== undefined) this.addAfter(key, next - Date.now());
+      if (next !== undefined) this.addAfter(key, next - this.options.clock.now());
     } catch (error) {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);

@@ -3,7 +3,8 @@ import type { Pod } from "../../api/k8s.js";
 import { nextInstant, SECOND } from "../../api/time.js";
 import type { Reason, Wait } from "../../api/waits.js";
 import { budgetWait } from "./budgets.js";
-import type { DrainContext, PodAction, PodStep, PodView } from "./model.js";
+import type { DrainContext, PodStep, PodView } from "./model.js";
+import type { PodAction } from "../surge/model.js";
 import { podName, refTo } from "./pods.js";
 
 /** The API server's answer. The code is 0 when none came. */

@@ -1,22 +1,12 @@
 // What decisions about pods read, and what they return.
 import type * as k8s from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
 import type { Blocker, DisruptionReason, NodeRetirement, OwnerRecord } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
 import type { Policy } from "../policy/policy.js";
-import type { ReleaseMark, SurgeRetry } from "../surge/release-marks.js";
-
-/** Pods that stand in for one another: those of one Deployment or other controller, or a lone pod. */
-export interface Workload {
-  /** The Deployment, else the pod's controller, else the pod. */
-  owner: { kind: string; namespace: string; name: string; uid: string };
-  deployment?: k8s.Deployment;
-  /** How many pods the owner wants, where its kind is known. */
-  replicas?: number;
-  replicaSets: k8s.ReplicaSet[];
-  /** On every node, released ones included. */
-  pods: k8s.Pod[];
-}
+import type { Override } from "../policy/overrides.js";
+import type { Evidence, PodAction, Workload } from "../surge/model.js";
 
 export interface Budget {
   pdb: k8s.PodDisruptionBudget;
@@ -89,36 +79,17 @@ export interface DrainContext {
   isDeferred(pod: k8s.Pod): boolean;
   /** The guard moves a pod off a node that nobody removes, so its replacement may run there too. */
   nodeStays: boolean;
+  /** By pod UID: what `lastcall override` allows. */
+  overrides: ReadonlyMap<string, Override>;
+  machine: Machine | undefined;
+  /** A node has been added in this one's place, and is usable. */
+  replaced: boolean;
+  /** The guard's deferrals on this node. */
+  deferrals: readonly EvictionDeferral[];
   owners: readonly OwnerRecord[];
   attempts: ReadonlyMap<string, Attempt>;
   /** From the last status, so that a restart forgets no refusal. */
   blockers: readonly Blocker[];
-}
-
-export interface GiveBack {
-  /** The owner to restore. Undefined: only our marks come off. */
-  replicaSet?: k8s.OwnerReference;
-  hash?: string;
-  /** The ReplicaSet will have too many pods. These are the ones that it should drop. */
-  surplus: k8s.Pod[];
-  retry?: SurgeRetry;
-}
-
-export type PodAction =
-  | { kind: "release"; deployment: k8s.Deployment; keepHash: boolean; mark: ReleaseMark }
-  | { kind: "evict"; budgetVersion?: string; probe?: boolean }
-  | { kind: "delete"; giveBack?: GiveBack }
-  | ({ kind: "giveBack" } & GiveBack)
-  | { kind: "nudge"; replicaSet: k8s.ReplicaSet; token: string };
-
-/** An act is right only while these objects are as they were read. They are read afresh just before it. */
-export interface Evidence {
-  pods?: k8s.Pod[];
-  deployments?: k8s.Deployment[];
-  replicaSets?: k8s.ReplicaSet[];
-  budgets?: k8s.PodDisruptionBudget[];
-  /** The ReplicaSet controls these pods, and no others. */
-  members?: { replicaSet: k8s.ReplicaSet; pods: k8s.Pod[] };
 }
 
 /** How a pod leaves. `complete`: by itself. `gone`: it no longer holds the node. */

@@ -16,7 +16,8 @@ import {
 } from "./budgets.js";
 import type { Move } from "./classify.js";
 import { canGiveBack, giveBackStep, replacementsOf } from "../surge/give-back.js";
-import type { DrainContext, Evidence, PodStep, PodView, Workload } from "./model.js";
+import type { DrainContext, PodStep, PodView } from "./model.js";
+import type { Evidence, Workload } from "../surge/model.js";
 import { describeUnready, isLive, isServing, podName, refTo, whyUnschedulable } from "./pods.js";
 import { isReleased } from "../surge/release-marks.js";
 import { beginSurge, continueSurge, rolloutWait, surgeWait } from "../surge/surge.js";

@@ -1,20 +1,19 @@
-// The machine's part: a node added before the drain, and the steps between the last pod and termination.
+// The steps between a node's last pod and its end.
 import type { Node, VolumeAttachment } from "../../api/k8s.js";
 import { EXCLUDE_FROM_LOAD_BALANCERS } from "../../api/marks.js";
-import { conditionOf, isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
 import { parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import { presumedDeadAt } from "../drain/deadline.js";
-import type { DrainContext } from "../drain/model.js";
-import { missingLabels } from "../policy/node-labels.js";
-import { refTo } from "../drain/pods.js";
+import type { DrainContext, PodStep } from "../drain/model.js";
+import { type Advance, cordon } from "../retirement/progress.js";
+import { refTo, whyItStays } from "../drain/pods.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 
 export type MachineStep = "replace" | "terminate" | "deleteNode";
 
-export interface Ending {
+interface Ending {
   waits: Wait[];
   drained: boolean;
   leftLoadBalancersAt?: string;
@@ -22,48 +21,46 @@ export interface Ending {
   wakeAt?: number;
 }
 
-export function replacementNodeOf({ primary }: RetiringNode, nodes: readonly Node[]): Node | undefined {
-  const providerID = primary.status?.machine?.replacementProviderID;
-  return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
-}
-
-/** Undefined once the added node can take pods. */
-export function replacementWait(retiring: RetiringNode, { fleet, memory }: NodeSnapshot): Wait | undefined {
-  const reason = "ReplacementNodeNotReady";
-  const replacement = replacementNodeOf(retiring, fleet.nodes);
-  if (!replacement) {
-    const providerID = retiring.primary.status?.machine?.replacementProviderID;
-    const message = providerID
-      ? `waits for its replacement ${providerID} to join the cluster`
-      : "waits for a machine to be added in its place";
-    const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
-    const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
-    return reported ?? { reason, object: refTo("Node", retiring.node.metadata), message, remedy };
-  }
-  const object = refTo("Node", replacement.metadata);
-  if (!isReady(replacement) || replacement.spec.unschedulable) {
-    const ready = conditionOf(replacement, "Ready");
-    const state = isReady(replacement) ? "cordoned" : `not Ready${ready?.message ? `: ${ready.message}` : ""}`;
-    return {
-      reason,
-      object,
-      message: `is the replacement, and is ${state}`,
-      remedy: "wait; if it stays so, check its image, kubelet and network plugin",
-    };
-  }
-  const missing = missingLabels(replacement, retiring.policy);
-  if (missing.length === 0) return undefined;
-  const message = `is the replacement, and lacks the required labels ${listSome(missing, 10)}`;
+/** The pass for a node that is past draining, whatever pods it has. Undefined while the drain goes on. */
+export function pastDraining(
+  retiring: RetiringNode,
+  { machine, memory, pods }: NodeSnapshot,
+  gates: Wait[],
+): Advance | undefined {
+  if (!pods || gates.length > 0 || !machine?.ended || retiring.policy.termination === "External") return undefined;
+  const steps = pods.pods.map(
+    (pod): PodStep => (whyItStays(pod) ? { pod, route: "stay" } : { pod, route: "gone", disruption: "NotDrained" }),
+  );
+  const waits = memory.machine?.wait?.reason === "Forbidden" ? [memory.machine.wait] : [];
+  const drained = steps.every(({ route }) => route === "stay");
   return {
-    reason: "NodeLabelMissing",
-    object,
-    message,
-    remedy: "label the node, and fix what should have labelled it",
+    facts: {},
+    progress: { phase: "Draining", waits, activity: "", drained },
+    marks: cordon(retiring),
+    steps,
+    machine: "deleteNode",
   };
 }
 
-/** For a node whose pods have all gone. */
-export function endingOf(retiring: RetiringNode, snapshot: NodeSnapshot, context: DrainContext): Ending {
+/** The pass for a node whose pods have all gone. `steps` are those of the pods that stay. */
+export function afterDrain(
+  retiring: RetiringNode,
+  snapshot: NodeSnapshot,
+  context: DrainContext,
+  steps: PodStep[],
+): Advance {
+  const { waits, drained, leftLoadBalancersAt, step, wakeAt } = endingOf(retiring, snapshot, context);
+  return {
+    facts: { leftLoadBalancersAt },
+    progress: { phase: "Draining", waits, activity: "", surged: true, drained },
+    marks: { ...cordon(retiring), excluded: true },
+    steps,
+    machine: step,
+    wakeAt,
+  };
+}
+
+function endingOf(retiring: RetiringNode, snapshot: NodeSnapshot, context: DrainContext): Ending {
   const { node, policy, primary, deadline } = retiring;
   const { now } = snapshot;
   const overdue = now >= (deadline ?? Infinity);

@@ -1,16 +1,21 @@
 import { POLICY_DEFAULTS as DEFAULTS } from "../../api/defaults.js";
 import type { LabelSelector, Node, Requirement } from "../../api/k8s.js";
-import { PAUSED } from "../../api/marks.js";
-import { compareText } from "../../api/objects.js";
+import { compareText, createdAt } from "../../api/objects.js";
 import { isLabelKey, isLabelValue, matches, requirementProblem, requirementsOf } from "../../api/selector.js";
 import { parseDuration } from "../../api/time.js";
-import type { DrainPolicy, NodeRetirement, PolicySpec, Rule } from "../../api/types.js";
+import type { DrainPolicy, PolicySpec, PolicyStatus, Rule } from "../../api/types.js";
+import { describePause, type Pause, pauseOn } from "./pauses.js";
 import { windowProblem } from "./windows.js";
 
-export interface PolicyProblem {
+interface Fault {
   /** Such as `spec.windows[0].timeZone`. */
   field: string;
   message: string;
+}
+
+/** A bad field stops only what it bears on. Each level also stops those before it, and a deadline overrides them all. */
+export interface PolicyProblem extends Fault {
+  stops: "triggers" | "start" | "drain";
 }
 
 /** A DrainPolicy with its defaults filled in and its durations in milliseconds. */
@@ -19,62 +24,72 @@ export interface Policy {
   name: string | undefined;
   /** As written, for the parts that have no resolved form here. */
   spec: PolicySpec;
-  /** What is wrong with it. While there is anything, its nodes wait. */
+  status: PolicyStatus | undefined;
+  createdAt: number;
   problems: PolicyProblem[];
-  /** Which nodes it claims. For a bad selector, those that it may have meant. */
+  /** The nodes that it selects. For a bad selector, those that it may have meant. */
   selector: LabelSelector | undefined;
   /** The selector is bad, and too little of it can be read to tell one pool from another. */
   guessed: boolean;
+  pause: Pause | undefined;
+  /** The same in words. */
   pausedBy: string | undefined;
   maxConcurrent: number | string;
   surge: NonNullable<PolicySpec["surge"]>;
   surgeTimeout: number;
   unsurgeable: NonNullable<PolicySpec["unsurgeable"]>;
+  trafficDelay: number;
+  localVolumes: NonNullable<PolicySpec["localVolumes"]>;
   waitForJobs: number;
   blockedAfter: number;
   deadlineLeadTime: number;
   loadBalancerDelay: number;
   replacement: NonNullable<PolicySpec["replacement"]>;
   termination: NonNullable<PolicySpec["termination"]>;
+  returnTimeout: number;
+  /** Those with a bad selector are left out: under a deadline, one could otherwise delete pods that it never meant. */
   rules: Rule[];
 }
 
 /** With no argument, the built-in defaults. */
 export function resolvePolicy(policy?: DrainPolicy): Policy {
   const spec = policy?.spec ?? {};
+  const pause = policy && pauseOn("DrainPolicy", policy);
   return {
     name: policy?.metadata.name,
     spec,
+    status: policy?.status,
+    createdAt: policy ? createdAt(policy) : 0,
     problems: problemsOf(spec),
     ...effectiveSelector(spec.nodeSelector ?? {}),
-    pausedBy: policy && pausedBy(policy),
+    pause,
+    pausedBy: pause && describePause(pause),
     maxConcurrent: spec.maxConcurrent ?? DEFAULTS.maxConcurrent,
     surge: spec.surge ?? DEFAULTS.surge,
     surgeTimeout: parseDuration(spec.surgeTimeout ?? DEFAULTS.surgeTimeout),
     unsurgeable: spec.unsurgeable ?? DEFAULTS.unsurgeable,
+    trafficDelay: parseDuration(spec.trafficDelay ?? DEFAULTS.trafficDelay),
+    localVolumes: spec.localVolumes ?? DEFAULTS.localVolumes,
     waitForJobs: parseDuration(spec.waitForJobs ?? DEFAULTS.waitForJobs),
     blockedAfter: parseDuration(spec.blockedAfter ?? DEFAULTS.blockedAfter),
     deadlineLeadTime: parseDuration(spec.deadlineLeadTime ?? DEFAULTS.deadlineLeadTime),
     loadBalancerDelay: parseDuration(spec.loadBalancerDelay ?? DEFAULTS.loadBalancerDelay),
     replacement: spec.replacement ?? DEFAULTS.replacement,
     termination: spec.termination ?? DEFAULTS.termination,
-    rules: spec.rules ?? [],
+    returnTimeout: parseDuration(spec.returnTimeout ?? DEFAULTS.returnTimeout),
+    rules: (spec.rules ?? []).filter((rule, index) => ruleProblems(rule, index).length === 0),
   };
 }
 
-/** The highest priority, then the first name. A mere guess at a bad selector yields to any that names the node's labels. */
+/**
+ * The policy of the highest priority, then of the first name. One whose bad selector had to be guessed at loses to any
+ * whose selector names the node's labels.
+ */
 export function governingPolicy(node: Node, policies: readonly Policy[]): Policy | undefined {
   const matchingPolicies = policies.filter(({ selector }) => selector && matches(selector, node.metadata.labels));
   if (matchingPolicies.length < 2) return matchingPolicies[0];
   const named = matchingPolicies.some(({ selector = {}, guessed }) => !guessed && requirementsOf(selector).length > 0);
   return matchingPolicies.filter(({ guessed }) => !(named && guessed)).sort(precedence)[0];
-}
-
-/** What pauses the object, in words. Any value of the annotation but "false" stops it: this is an emergency brake. */
-export function pausedBy({ metadata, spec }: DrainPolicy | NodeRetirement): string | undefined {
-  const annotation = metadata.annotations?.[PAUSED];
-  if (annotation !== undefined && annotation !== "false") return `the annotation ${PAUSED}`;
-  return spec?.paused ? "spec.paused" : undefined;
 }
 
 /** A number, or a percentage of the total, rounded up. */
@@ -106,38 +121,66 @@ function effectiveSelector(selector: LabelSelector): Pick<Policy, "selector" | "
 }
 
 function problemsOf(spec: PolicySpec): PolicyProblem[] {
-  const problems = selectorProblems("spec.nodeSelector", spec.nodeSelector);
-  for (const [index, window] of (spec.windows ?? []).entries()) {
-    const problem = windowProblem(window);
-    if (problem) problems.push({ field: `spec.windows[${index}].${problem.field}`, message: problem.message });
-  }
-  for (const [index, rule] of (spec.rules ?? []).entries()) {
-    problems.push(...selectorProblems(`spec.rules[${index}].namespaceSelector`, rule.namespaceSelector));
-    problems.push(...selectorProblems(`spec.rules[${index}].podSelector`, rule.podSelector));
-  }
-  if (spec.retire?.maxAge !== undefined && parseDuration(spec.retire.maxAge) === 0) {
-    const message = "an age of zero would retire every replacement too; to turn the trigger off, remove the field";
-    problems.push({ field: "spec.retire.maxAge", message });
-  }
-  if (spec.surgeTimeout !== undefined && parseDuration(spec.surgeTimeout) === 0) {
-    const message = "no replacement can start in no time; for no time-out, set a long one such as 365d";
-    problems.push({ field: "spec.surgeTimeout", message });
-  }
-  for (const [key, value] of Object.entries(spec.nodeLabels?.ensure ?? {})) {
-    if (isLabelKey(key) && isLabelValue(value)) continue;
-    problems.push({ field: "spec.nodeLabels.ensure", message: `${JSON.stringify(`${key}=${value}`)} is not a label` });
-  }
-  for (const [index, key] of (spec.nodeLabels?.require ?? []).entries()) {
-    if (!isLabelKey(key))
-      problems.push({
-        field: `spec.nodeLabels.require[${index}]`,
-        message: `${JSON.stringify(key)} is not a label key`,
-      });
-  }
-  return problems;
+  const stopping = (stops: PolicyProblem["stops"], faults: Fault[]): PolicyProblem[] =>
+    faults.map((fault) => ({ ...fault, stops }));
+  return [
+    ...stopping("start", selectorProblems("spec.nodeSelector", spec.nodeSelector)),
+    ...stopping("start", windowProblems(spec)),
+    ...stopping("drain", (spec.rules ?? []).flatMap(ruleProblems)),
+    ...stopping(
+      "triggers",
+      zeroProblems(
+        "spec.retire.maxAge",
+        spec.retire?.maxAge,
+        "an age of zero would retire every replacement too; to turn the trigger off, remove the field",
+      ),
+    ),
+    ...stopping(
+      "drain",
+      zeroProblems(
+        "spec.surgeTimeout",
+        spec.surgeTimeout,
+        "no replacement can start in no time; for no time-out, set a long one such as 365d",
+      ),
+    ),
+    ...stopping("triggers", labelProblems(spec)),
+  ];
 }
 
-function selectorProblems(path: string, { matchLabels, matchExpressions = [] }: LabelSelector = {}): PolicyProblem[] {
+function windowProblems({ windows = [] }: PolicySpec): Fault[] {
+  return windows.flatMap((window, index) => {
+    const problem = windowProblem(window);
+    return problem ? { field: `spec.windows[${index}].${problem.field}`, message: problem.message } : [];
+  });
+}
+
+function ruleProblems({ namespaceSelector, podSelector }: Rule, index: number): Fault[] {
+  return [
+    ...selectorProblems(`spec.rules[${index}].namespaceSelector`, namespaceSelector),
+    ...selectorProblems(`spec.rules[${index}].podSelector`, podSelector),
+  ];
+}
+
+function zeroProblems(field: string, duration: string | undefined, message: string): Fault[] {
+  return duration !== undefined && parseDuration(duration) === 0 ? [{ field, message }] : [];
+}
+
+function labelProblems({ nodeLabels: { ensure = {}, require = [] } = {} }: PolicySpec): Fault[] {
+  const badLabels = Object.entries(ensure).filter(([key, value]) => !isLabelKey(key) || !isLabelValue(value));
+  return [
+    ...badLabels.map(([key, value]) => ({
+      field: "spec.nodeLabels.ensure",
+      message: `${JSON.stringify(`${key}=${value}`)} is not a label`,
+    })),
+    ...require.flatMap((key, index) =>
+      isLabelKey(key)
+        ? []
+        : { field: `spec.nodeLabels.require[${index}]`, message: `${JSON.stringify(key)} is not a label key` },
+    ),
+  ];
+}
+
+function selectorProblems(path: string, { matchLabels, matchExpressions = [] }: LabelSelector = {}): Fault[] {
   const terms = [
     ...requirementsOf({ matchLabels }).map((term) => ({ field: `${path}.matchLabels`, term })),
     ...matchExpressions.map((term, index) => ({ field: `${path}.matchExpressions[${index}]`, term })),

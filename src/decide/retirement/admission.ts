@@ -1,29 +1,23 @@
-// Whose turn it is. One pass over the whole fleet, so that limits hold over all retirements at once.
+// Which retirements may start now. It is one pass over the fleet, so that limits hold over all of them at once.
 import type { Node } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import { byName, createdAt, groupBy, zoneOf } from "../../api/objects.js";
 import { count } from "../../api/text.js";
-import { nextInstant, parseTime, timestamp } from "../../api/time.js";
+import { nextInstant } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { type RetiringNode, retiringNodeOf, isActive, isFinal } from "./retiring-node.js";
-import { expiredDeadline, closedGates, policyRef } from "./gates.js";
+import { addsNodeFirst } from "../ending/replacement.js";
+import { governingPolicy, scaled } from "../policy/policy.js";
 import { isWithdrawn } from "../triggers/occurrence.js";
-import { refTo } from "../drain/pods.js";
-import { governingPolicy, type Policy, scaled } from "../policy/policy.js";
-import { type WindowState, windowState } from "../policy/windows.js";
+import { type FleetView, policyRef } from "./gate.js";
+import { closedGates } from "./gates.js";
+import { isActive, isFinal, type RetiringNode, retiringNodeOf } from "./retiring-node.js";
 
-export interface FleetView {
-  now: number;
-  nodes: readonly Node[];
-  retirements: readonly NodeRetirement[];
-  policies: readonly Policy[];
-  machineOf(node: Node): Machine | undefined;
-}
+export type { FleetView } from "./gate.js";
 
 export interface Admission {
-  /** By node name, for each node whose retirement has not started. No waits: it starts now. */
-  turns: Map<string, Wait[]>;
+  /** By node name, for each node whose retirement has not started. With no waits, it starts now. */
+  startWaits: Map<string, Wait[]>;
   wakeAt: number | undefined;
 }
 
@@ -34,8 +28,10 @@ export function admit(fleet: FleetView): Admission {
     ({ spec }) => spec.nodeName,
   );
   const nodes = fleet.nodes.filter(({ metadata }) => unfinished.has(metadata.name));
-  const candidates = nodes
-    .flatMap((node) => retiringNodeOf(node, unfinished.get(node.metadata.name) ?? [], fleet.policies) ?? [])
+  const all = nodes.flatMap(
+    (node) => retiringNodeOf(node, unfinished.get(node.metadata.name) ?? [], fleet.policies, now) ?? [],
+  );
+  const candidates = all
     .filter(({ primary }) => !isActive(primary) && !isWithdrawn(primary))
     .sort(
       (a, b) =>
@@ -43,49 +39,30 @@ export function admit(fleet: FleetView): Admission {
         createdAt(a.primary) - createdAt(b.primary) ||
         byName(a.primary, b.primary),
     );
-  const turns = new Map<string, Wait[]>();
-  if (candidates.length === 0) return { turns, wakeAt: undefined };
 
+  const startWaits = new Map<string, Wait[]>();
+  const instants = all.map(({ takeOverAt }) => takeOverAt);
   const slots = new Slots(fleet, nodes, [...unfinished.values()].flat().filter(isActive));
-  const windows = new Map<Policy, WindowState>();
-  const instants: (number | undefined)[] = [];
+  const starting: RetiringNode[] = [];
+  const view = { ...fleet, starting };
   for (const retiring of candidates) {
-    const { policy, primary, node } = retiring;
-    const urgentAt = retiring.deadline === undefined ? undefined : parseTime(primary.status?.urgentAt);
-    const urgent = now >= (urgentAt ?? Infinity);
-    if (policy.spec.windows?.length && policy.problems.length === 0 && !windows.has(policy)) {
-      windows.set(policy, windowState(policy.spec.windows, now));
-    }
-    const window = windows.get(policy);
-    instants.push(urgentAt, parseTime(primary.spec.notBefore), parseTime(primary.spec.createdBefore));
-    instants.push(window?.open ? window.closesAt : window?.opensAt);
-
-    const yielding = [
-      notBefore(retiring, now),
-      outsideWindow(retiring, window),
-      machineTrouble(retiring, fleet.machineOf(node)),
-    ];
-    const firm = [...closedGates(retiring, urgent, now), expiredDeadline(retiring), identityNotSettled(retiring, now)];
-    const waits = retiring.involuntary
-      ? []
-      : [...firm, ...(urgent ? [] : yielding)].filter((wait) => wait !== undefined);
+    const urgent = now >= (retiring.urgentAt ?? Infinity);
+    const { waits, wakeAt } = closedGates(retiring, view, urgent);
     const limit = waits.length === 0 && !urgent && !retiring.involuntary ? slots.refusal(retiring) : undefined;
     if (limit) waits.push(limit);
-    if (waits.length === 0) slots.take(retiring);
-    turns.set(node.metadata.name, waits);
+    if (waits.length === 0) {
+      slots.take(retiring);
+      starting.push(retiring);
+    }
+    startWaits.set(retiring.node.metadata.name, waits);
+    instants.push(wakeAt, retiring.urgentAt);
   }
-  return { turns, wakeAt: nextInstant(now, instants) };
+  return { startWaits, wakeAt: nextInstant(now, instants) };
 }
 
-/** The node waits for a slot and for nothing else, so it gets the soft taint. */
-export function isQueued(turn: readonly Wait[]): boolean {
-  return turn.length > 0 && turn.every(({ reason }) => reason === "ConcurrencyLimit");
-}
-
-export function addsNodeFirst({ policy, involuntary }: RetiringNode, machine: Machine | undefined): boolean {
-  return (
-    machine?.replaceable === true && policy.termination === "Auto" && policy.replacement === "Before" && !involuntary
-  );
+/** The node goes as soon as others have, so it gets the soft taint that steers their pods elsewhere. */
+export function isQueued(waits: readonly Wait[]): boolean {
+  return waits.length > 0 && waits.every(({ reason }) => ["ConcurrencyLimit", "Soaking", "Checking"].includes(reason));
 }
 
 class Slots {
@@ -148,7 +125,7 @@ class Slots {
   }
 }
 
-/** It names no other retirement: every queued status would then be rewritten whenever a slot changed hands. */
+/** The message names no other retirement, or every queued status would be rewritten whenever a slot changed hands. */
 function limitWait(retiring: RetiringNode, allowed: string, field: string): Wait {
   return {
     reason: "ConcurrencyLimit",
@@ -156,47 +133,4 @@ function limitWait(retiring: RetiringNode, allowed: string, field: string): Wait
     message: `allows ${allowed}, and no slot is free`,
     remedy: `wait for the retirements under way (kubectl get noderetirements), or raise ${field}`,
   };
-}
-
-function notBefore({ primary }: RetiringNode, now: number): Wait | undefined {
-  if (now >= (parseTime(primary.spec.notBefore) ?? 0)) return undefined;
-  const object = refTo("NodeRetirement", primary.metadata);
-  return {
-    reason: "NotBefore",
-    object,
-    message: `may not start before ${primary.spec.notBefore}`,
-    remedy: "wait, or remove spec.notBefore",
-  };
-}
-
-/** Until createdBefore has passed, a successor of the same name would match it too. */
-function identityNotSettled({ primary }: RetiringNode, now: number): Wait | undefined {
-  const { providerID, createdBefore } = primary.spec;
-  if (providerID || now >= (parseTime(createdBefore) ?? 0)) return undefined;
-  return {
-    reason: "NotBefore",
-    object: refTo("NodeRetirement", primary.metadata),
-    message: `starts at ${createdBefore}, its createdBefore: until then it would also match a new node of the same name`,
-    remedy: "wait, or make a retirement with the node's providerID or an earlier createdBefore",
-  };
-}
-
-function outsideWindow(retiring: RetiringNode, window: WindowState | undefined): Wait | undefined {
-  if (!window || window.open) return undefined;
-  const next = window.opensAt === undefined ? "none opens again" : `the next opens at ${timestamp(window.opensAt)}`;
-  return {
-    reason: "OutsideWindow",
-    object: policyRef(retiring),
-    message: `has no window open; ${next}`,
-    remedy: "wait, or add a window",
-  };
-}
-
-function machineTrouble(retiring: RetiringNode, machine: Machine | undefined): Wait | undefined {
-  const { policy, primary } = retiring;
-  if (!machine || policy.termination !== "Auto") return undefined;
-  if (machine.obstacle) return machine.obstacle;
-  if (policy.replacement === "None") return machine.cannotShrink;
-  // A retirement that takes over from a deleted one inherits the node that was added for it.
-  return addsNodeFirst(retiring, machine) && !primary.status?.machine ? machine.cannotGrow : undefined;
 }

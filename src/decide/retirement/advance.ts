@@ -1,65 +1,44 @@
-// The next move of the one retirement that acts on a node.
-import { LIMITS } from "../../api/limits.js";
+// The next move of the retirement that acts on a node.
 import { CORDONED } from "../../api/marks.js";
 import { count } from "../../api/text.js";
 import { nextInstant, timestamp } from "../../api/time.js";
-import type { Disruption, DisruptionReason } from "../../api/types.js";
-import { needsPerson, type Wait } from "../../api/waits.js";
-import { addsNodeFirst, isQueued } from "./admission.js";
-import { type RetiringNode, isActive } from "./retiring-node.js";
-import { drainSteps, ownerRecords } from "../drain/drain.js";
-import { endingOf, type MachineStep, replacementWait } from "../ending/ending.js";
-import { expiredDeadline, closedGates, nodeOptOut, observing } from "./gates.js";
-import type { DrainContext, NodePods, PodStep } from "../drain/model.js";
-import type { WantedMarks } from "./node-marks.js";
-import { isInvoluntary } from "../triggers/occurrence.js";
-import { isLive, podName, refTo, whyItStays } from "../drain/pods.js";
-import { isReleased } from "../surge/release-marks.js";
-import { drainContext, type NodeSnapshot, urgencyOf } from "./snapshot.js";
+import { needsPerson } from "../../api/waits.js";
+import { disruptionsOf } from "../drain/disruptions.js";
+import { idleSteps } from "../drain/drain.js";
+import type { NodePods, PodStep } from "../drain/model.js";
+import { afterDrain, pastDraining } from "../ending/ending.js";
+import { awaitReplacementNode, isReplacementDue, replacementWait } from "../ending/replacement.js";
 import { type Facts, factsOf, type Progress } from "../status/status.js";
-
-export interface Advance {
-  facts: Facts;
-  progress: Omit<Progress, "blockedAfter">;
-  marks: WantedMarks;
-  steps?: PodStep[];
-  machine?: MachineStep;
-  /** It waits for another node to appear or change. */
-  watchesNodes?: boolean;
-  wakeAt?: number;
-}
+import { isReleased } from "../surge/release-marks.js";
+import { isQueued } from "./admission.js";
+import { type Assessment, assess } from "./assess.js";
+import { expiredDeadline, nodeOptOut, observing } from "./gates.js";
+import { type Advance, cordon, remainingOf, waitsOf } from "./progress.js";
+import { isActive, type RetiringNode } from "./retiring-node.js";
+import { type NodeSnapshot, urgencyOf } from "./snapshot.js";
 
 export function advance(retiring: RetiringNode, snapshot: NodeSnapshot): Advance {
-  const { primary, node, policyName } = retiring;
-  const urgentAt = urgencyOf(retiring, snapshot.pods?.pods);
+  const { primary, node, policyName, deadline } = retiring;
+  const urgentAt = urgencyOf(retiring, snapshot.pods?.pods, snapshot.now);
   const facts: Facts = {
     ...factsOf(primary),
     target: { uid: node.metadata.uid, providerID: node.spec.providerID },
     policyName,
-    cause: [primary, ...retiring.followers].find(isInvoluntary)?.spec.reason,
+    cause: retiring.notice?.spec.reason,
     urgentAt: urgentAt === undefined ? undefined : timestamp(Math.max(0, urgentAt)),
+    urgentFor: deadline === undefined ? undefined : snapshot.pods ? timestamp(deadline) : primary.status?.urgentFor,
   };
-  const next = isActive(primary) ? proceed(retiring, snapshot, facts) : awaitTurn(retiring, snapshot, facts);
-  return { ...next, wakeAt: nextInstant(snapshot.now, [next.wakeAt, urgentAt, retiring.deadline]) };
+  const next = isActive(primary) ? proceed(retiring, snapshot, facts) : awaitStart(retiring, snapshot, facts);
+  return { ...next, wakeAt: nextInstant(snapshot.now, [next.wakeAt, urgentAt, deadline, retiring.takeOverAt]) };
 }
 
-/** A step's waits, each naming the step's pod. */
-export function waitsOf(steps: PodStep[]): Wait[] {
-  return steps.flatMap(({ pod, waits = [] }) => waits.map((wait) => ({ ...wait, pods: [podName(pod)] })));
-}
-
-export function remainingOf(steps: PodStep[]): PodStep[] {
-  return steps.filter(({ route }) => route !== "stay" && route !== "gone");
-}
-
-function awaitTurn(retiring: RetiringNode, snapshot: NodeSnapshot, facts: Facts): Advance {
-  const { turn, observe, pods, now, memory } = snapshot;
+function awaitStart(retiring: RetiringNode, snapshot: NodeSnapshot, facts: Facts): Advance {
+  const { startWaits, observe, pods, now, memory } = snapshot;
   if (observe) {
-    const steps = pods
-      ? drainSteps(pods, { ...drainContext(snapshot, retiring.node, retiring), deadline: undefined }, true)
-      : [];
+    const withoutDeadline = { ...retiring, deadline: undefined };
+    const steps = pods ? assess({ ...snapshot, node: retiring.node, pods, foresee: true }, withoutDeadline).steps : [];
     const foreseen = waitsOf(steps.filter(({ route }) => route === "blocked"));
-    const waits = [observing(retiring), ...(turn ?? []), ...foreseen];
+    const waits = [observing(retiring), ...(startWaits ?? []), ...foreseen];
     const podsRemaining = remainingOf(steps).length;
     return {
       facts: { ...facts, podsRemaining },
@@ -69,26 +48,21 @@ function awaitTurn(retiring: RetiringNode, snapshot: NodeSnapshot, facts: Facts)
   }
   const progress = {
     phase: "Pending" as const,
-    waits: [...(turn ?? []), ...(memory.trouble ? [memory.trouble] : [])],
+    waits: [...(startWaits ?? []), ...(memory.trouble ? [memory.trouble] : [])],
     activity: "Cordoning the node",
   };
-  // Admission judged urgency by the stored instant, which an edited deadline makes wrong until it is stored again.
+  // Admission reads the stored urgentAt. After the deadline is edited, the new one must be stored before a start.
   const current = facts.urgentAt === retiring.primary.status?.urgentAt;
-  if (turn?.length !== 0 || !current) return { facts, progress, marks: { queued: isQueued(turn ?? []) } };
-  return { facts: { ...facts, startedAt: timestamp(now) }, progress, marks: cordon(retiring) };
-}
-
-function cordon({ primary }: RetiringNode): WantedMarks {
-  return {
-    retirement: primary.metadata.name,
-    cordonIsOurs: primary.status?.cordoned,
-    excluded: primary.status?.leftLoadBalancersAt !== undefined,
-  };
+  if (startWaits?.length === 0 && current)
+    return { facts: { ...facts, startedAt: timestamp(now) }, progress, marks: cordon(retiring) };
+  // While this retirement waits to take over from one that is stuck, the node keeps that one's cordon.
+  const started = retiring.followers.find(isActive);
+  return { facts, progress, marks: started ? cordon({ primary: started }) : { queued: isQueued(startWaits ?? []) } };
 }
 
 function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): Advance {
   const { primary, node } = retiring;
-  const { now, pods, memory, observe } = snapshot;
+  const { now, pods, memory } = snapshot;
   const before = primary.status?.phase as Progress["phase"] | undefined;
   const facts = {
     ...known,
@@ -100,163 +74,79 @@ function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): 
     return { facts, progress: { phase, waits: trouble, activity: "Cordoning the node" }, marks: cordon(retiring) };
   }
 
-  const base = drainContext(snapshot, node, retiring);
-  const context = { ...base, owners: ownerRecords(pods, base) };
-  const holds = [...closedGates(retiring, context.urgent, now), ...(observe ? [observing(retiring)] : [])];
+  const surgeOnly = isReplacementDue(retiring, snapshot) && replacementWait(retiring, snapshot) !== undefined;
+  const assessment = assess({ ...snapshot, node, pods, surgeOnly }, retiring);
+  const { gates, context } = assessment;
+  const stopped = gates.length > 0;
   const drain =
-    holds.length > 0 ? held(retiring, snapshot, pods, context, holds) : work(retiring, snapshot, pods, context);
+    pastDraining(retiring, snapshot, gates) ??
+    (stopped ? stand(retiring, snapshot, pods, assessment) : work(retiring, snapshot, assessment));
   const { steps = [] } = drain;
   const remaining = remainingOf(steps).length;
-  const expired = expiredDeadline(retiring);
-  const overridesNode = holds.length === 0 && !retiring.involuntary && nodeOptOut(retiring, now) !== undefined;
+  const expired = expiredDeadline(retiring).wait;
+  const overridesNode = !stopped && !retiring.involuntary && nodeOptOut(retiring, snapshot).wait !== undefined;
+  const activity = remaining > 0 ? `Moving ${count(remaining, "pod")}` : "The node is drained, and is being removed";
   return {
     ...drain,
     facts: {
       ...facts,
-      ...drain.facts,
       podsRemaining: remaining,
       nodeForcedAt: facts.nodeForcedAt ?? (overridesNode ? timestamp(now) : undefined),
-      owners: context.owners.length > 0 ? context.owners : undefined,
-      disruptions: disruptionsOf(retiring, snapshot, holds.length > 0 ? [] : steps, pods),
+      owners: context.owners.length > 0 ? [...context.owners] : undefined,
+      disruptions: disruptionsOf(retiring, snapshot, stopped ? [] : steps, pods),
+      ...drain.facts,
     },
     progress: {
       ...drain.progress,
       waits: [...trouble, ...(expired ? [expired] : []), ...drain.progress.waits],
-      activity: remaining > 0 ? `Moving ${count(remaining, "pod")}` : "The node is drained, and is being removed",
+      activity: drain.progress.activity || activity,
     },
-    wakeAt: nextInstant(now, [drain.wakeAt, ...steps.map(({ wakeAt }) => wakeAt)]),
+    wakeAt: nextInstant(now, [drain.wakeAt, assessment.wakeAt, ...steps.map(({ wakeAt }) => wakeAt)]),
   };
 }
 
-/** Paused, or without its policy: the cordon stays, and nothing moves or is forced. */
-function held(
+/** A gate is closed: the cordon stays, and the retirement moves nothing. The guard still replaces pods that others evict. */
+function stand(
   retiring: RetiringNode,
   snapshot: NodeSnapshot,
   pods: NodePods,
-  context: DrainContext,
-  holds: Wait[],
+  { gates, context, steps: planned }: Assessment,
 ): Advance {
-  const steps = drainSteps(pods, { ...context, deadline: undefined, urgent: false }).map((step) => {
-    if (step.tidies) return step;
-    return { ...step, action: undefined, waits: step.action?.kind === "release" ? [] : step.waits };
+  const deferred = new Set(snapshot.deferrals.map(({ podUid }) => podUid));
+  const views = new Map([...pods.views].filter(([uid]) => deferred.has(uid)));
+  const guarded = new Map(idleSteps({ ...pods, views }, snapshot.deferrals, context).map((step) => [step.pod, step]));
+  const steps = planned.map((step): PodStep => {
+    const forGuard = guarded.get(step.pod);
+    if (forGuard && forGuard.route !== "stay") return forGuard;
+    return step.tidies
+      ? step
+      : { ...step, action: undefined, waits: step.action?.kind === "release" ? [] : step.waits };
   });
   const before = retiring.primary.status?.phase as Progress["phase"];
-  const frozen = !holds.some(needsPerson);
+  const frozen = !gates.some(needsPerson);
   const phase = before === "Pending" || (before === "Blocked" && !frozen) ? "Draining" : before;
-  const drained = remainingOf(steps).length === 0 && snapshot.pods?.attachments.length === 0;
-  const waits = [...holds, ...(retiring.policyMissing ? [] : waitsOf(steps))];
+  const drained = remainingOf(steps).length === 0 && pods.attachments.length === 0;
+  const waits = [...gates, ...(retiring.policyMissing ? [] : waitsOf(steps))];
   const progress = { phase, frozen, waits, activity: "", surged: !steps.some(({ pod }) => isReleased(pod)), drained };
   return { facts: {}, progress, marks: cordon(retiring), steps };
 }
 
-function work(retiring: RetiringNode, snapshot: NodeSnapshot, pods: NodePods, context: DrainContext): Advance {
-  const { primary, policy } = retiring;
-  const { now, machine } = snapshot;
-  if (machine?.ended && policy.termination !== "External") {
-    const steps = pods.pods.map(
-      (pod): PodStep => (whyItStays(pod) ? { pod, route: "stay" } : { pod, route: "gone", disruption: "NotDrained" }),
-    );
-    const waits = snapshot.memory.machine?.wait?.reason === "Forbidden" ? [snapshot.memory.machine.wait] : [];
-    const drained = steps.every(({ route }) => route === "stay");
-    return {
-      facts: {},
-      progress: { phase: "Draining", waits, activity: "", drained },
-      marks: cordon(retiring),
-      steps,
-      machine: "deleteNode",
-    };
-  }
-
-  const { replacedAt, terminationRequestedAt } = primary.status ?? {};
-  const due =
-    addsNodeFirst(retiring, machine) && !replacedAt && !terminationRequestedAt && now < (retiring.deadline ?? Infinity);
+function work(retiring: RetiringNode, snapshot: NodeSnapshot, { context, steps }: Assessment): Advance {
+  const due = isReplacementDue(retiring, snapshot);
   const noReplacement = due ? replacementWait(retiring, snapshot) : undefined;
-  if (noReplacement) return awaitReplacementNode(retiring, pods, context, noReplacement);
+  if (noReplacement) return awaitReplacementNode(retiring, steps, context, noReplacement);
 
-  const steps = drainSteps(pods, context);
-  const facts: Facts = due ? { replacedAt: timestamp(now) } : {};
+  const facts: Facts = due ? { replacedAt: timestamp(snapshot.now) } : {};
+  if (remainingOf(steps).length === 0) {
+    const ending = afterDrain(retiring, snapshot, context, steps);
+    return { ...ending, facts: { ...facts, ...ending.facts } };
+  }
   const surging = steps.some((step) => step.surging);
-  const progress = {
-    phase: surging ? ("Surging" as const) : ("Draining" as const),
-    waits: waitsOf(steps),
-    activity: "",
-    surged: !surging,
-  };
-  if (remainingOf(steps).length > 0)
-    return { facts, progress: { ...progress, drained: false }, marks: cordon(retiring), steps };
-
-  const { waits, drained, leftLoadBalancersAt, step, wakeAt } = endingOf(retiring, snapshot, context);
-  const marks = { ...cordon(retiring), excluded: true };
+  const phase = surging ? "Surging" : "Draining";
   return {
-    facts: { ...facts, leftLoadBalancersAt },
-    progress: { ...progress, waits, drained },
-    marks,
-    steps,
-    machine: step,
-    wakeAt,
-  };
-}
-
-/** Until the new node is there, pods stay. If it is put off, or time is short, those that can be surged go ahead. */
-function awaitReplacementNode(retiring: RetiringNode, pods: NodePods, context: DrainContext, wait: Wait): Advance {
-  const planned = drainSteps(pods, { ...context, surgeOnly: true });
-  const optedOut = planned.some(({ waits }) => waits?.some(({ reason }) => reason === "DoNotDisrupt"));
-  const putOff = optedOut && !context.urgent && !retiring.primary.status?.machine;
-  const steps = planned.map((step) => {
-    const surges = step.route === "surge" && (putOff || context.urgent || isReleased(step.pod));
-    if (surges || step.tidies || (step.disruption === "Deadline" && step.route === "delete")) return step;
-    return { ...step, action: undefined, surging: false, waits: step.waits?.filter(needsPerson) };
-  });
-  const deferred: Wait = {
-    reason: "ReplacementNodeNotReady",
-    object: refTo("Node", retiring.node.metadata),
-    message: "gets no replacement while a pod is opted out, because the new node would sit idle",
-    remedy: "lift the opt-out, or set a deadline",
-  };
-  const progress = {
-    phase: "Surging" as const,
-    waits: [putOff ? deferred : wait, ...waitsOf(steps)],
-    activity: "",
-    surged: false,
-    drained: false,
-  };
-  return {
-    facts: {},
-    progress,
+    facts,
+    progress: { phase, waits: waitsOf(steps), activity: "", surged: !surging, drained: false },
     marks: cordon(retiring),
     steps,
-    machine: putOff ? undefined : "replace",
-    watchesNodes: true,
   };
-}
-
-/** A disruption is written before each try of its act, and taken back if the pod turns out to be still there. */
-function disruptionsOf(
-  { primary }: RetiringNode,
-  { now, memory }: NodeSnapshot,
-  steps: PodStep[],
-  { pods }: NodePods,
-): Disruption[] {
-  const imminent = steps.flatMap(({ pod, action, route, disruption }): Disruption[] => {
-    const acts = action?.kind === "delete" || (action?.kind === "evict" && !action.probe);
-    return disruption && (route === "gone" || acts) ? [disruptionOf(pod, disruption, now)] : [];
-  });
-  const idOf = ({ uid, pod }: Disruption): string => uid ?? pod;
-  const uids = pods.filter(isLive).map(({ metadata }) => metadata.uid);
-  const intact = new Set(uids.filter((uid) => !memory.attempts.get(uid)?.unanswered));
-  const announced = new Set(imminent.map((entry) => `${idOf(entry)} ${entry.reason}`));
-  const recorded = (primary.status?.disruptions ?? []).filter(
-    (entry) => !intact.has(idOf(entry)) || announced.has(`${idOf(entry)} ${entry.reason}`),
-  );
-  const all = new Map<string, Disruption>();
-  for (const entry of [...recorded, ...memory.happened, ...imminent]) {
-    // Having been forced says more than having had downtime.
-    const earlier = all.get(idOf(entry));
-    if (!earlier || (earlier.reason === "Downtime" && entry.reason !== "Downtime")) all.set(idOf(entry), entry);
-  }
-  return [...all.values()].slice(0, LIMITS.disruptions);
-}
-
-export function disruptionOf(pod: PodStep["pod"], reason: DisruptionReason, now: number): Disruption {
-  return { pod: podName(pod), uid: pod.metadata.uid, reason, time: timestamp(now) };
 }

@@ -1,35 +1,53 @@
-// What stops a whole retirement, whether or not it has started.
-import { PAUSED, SAFE_TO_EVICT } from "../../api/marks.js";
-import { parseTime } from "../../api/time.js";
+// Every reason for a whole retirement to wait, in one list.
+import { SAFE_TO_EVICT, SHIELDED } from "../../api/marks.js";
+import { nextInstant, parseTime, timestamp } from "../../api/time.js";
+import type { Window } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import type { RetiringNode } from "./retiring-node.js";
 import { optOutOf, refTo } from "../drain/pods.js";
-import { pausedBy } from "../policy/policy.js";
+import { machineTrouble } from "../ending/replacement.js";
+import { pauseWait } from "../policy/pauses.js";
+import { type WindowState, windowState } from "../policy/windows.js";
+import { isMadeByPolicy } from "../triggers/occurrence.js";
+import { type Gate, type GateView, policyRef } from "./gate.js";
+import { identitySettlesAt, isActive, type RetiringNode } from "./retiring-node.js";
+
+type Check = ReturnType<Gate["check"]>;
 
 const CONTROL_PLANE_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-export function policyRef({ policyName }: RetiringNode): Wait["object"] {
-  return { kind: "DrainPolicy", name: policyName ?? "(built-in defaults)" };
-}
+const GATES: Gate[] = [
+  { stops: "start-and-drain", yieldsTo: [], check: ({ pauses }) => ({ wait: pauses.map(pauseWait) }) },
+  { stops: "start-and-drain", yieldsTo: [], check: missingPolicy },
+  { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: invalidPolicy },
+  { stops: "start-and-drain", yieldsTo: [], check: controlPlane },
+  { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: nodeOptOut },
+  { stops: "start", yieldsTo: ["involuntary"], check: expiredDeadline },
+  { stops: "start", yieldsTo: ["involuntary"], check: identityNotSettled },
+  { stops: "start", yieldsTo: ["deadline", "involuntary"], check: notBefore },
+  { stops: "start", yieldsTo: ["deadline", "involuntary"], check: outsideWindow },
+  {
+    stops: "start",
+    yieldsTo: ["deadline", "involuntary"],
+    check: (retiring, fleet) => ({ wait: machineTrouble(retiring, fleet.machineOf(retiring.node)) }),
+  },
+];
 
-/** `urgent` says that a deadline is near, to which a node's own opt-out gives way. */
-export function closedGates(retiring: RetiringNode, urgent: boolean, now: number): Wait[] {
-  const { involuntary } = retiring;
-  return [
-    ...pauses(retiring),
-    policyTrouble(retiring, urgent),
-    involuntary ? undefined : controlPlane(retiring),
-    involuntary || urgent ? undefined : nodeOptOut(retiring, now),
-  ].filter((wait) => wait !== undefined);
-}
-
-export function expiredDeadline({ primary, deadline }: RetiringNode): Wait | undefined {
-  if (deadline !== undefined || !primary.spec.deadline) return undefined;
+/** What stops this retirement from starting or, once it has started, from draining. `urgent`: its deadline is near. */
+export function closedGates(
+  retiring: RetiringNode,
+  fleet: GateView,
+  urgent: boolean,
+): { waits: Wait[]; wakeAt: number | undefined } {
+  const excused = { deadline: urgent, involuntary: retiring.involuntary };
+  const checks = GATES.filter(({ stops }) => stops !== "start" || !isActive(retiring.primary))
+    .filter(({ yieldsTo }) => !yieldsTo.some((cause) => excused[cause]))
+    .map((gate) => gate.check(retiring, fleet));
   return {
-    reason: "DeadlineExpired",
-    object: refTo("NodeRetirement", primary.metadata),
-    message: `has the deadline ${primary.spec.deadline}, which had passed before it was created, so it forces nothing`,
-    remedy: "remove spec.deadline, or set a later one",
+    waits: checks.flatMap(({ wait }) => wait ?? []),
+    wakeAt: nextInstant(
+      fleet.now,
+      checks.map(({ wakeAt }) => wakeAt),
+    ),
   };
 }
 
@@ -42,64 +60,90 @@ export function observing({ primary }: RetiringNode): Wait {
   };
 }
 
-function pauses(retiring: RetiringNode): Wait[] {
-  const { paused, policy } = retiring;
-  const sources = [
-    { object: paused && refTo("NodeRetirement", paused.metadata), by: paused && pausedBy(paused) },
-    { object: policyRef(retiring), by: policy.pausedBy },
-  ];
-  return sources.flatMap(({ object, by }): Wait[] => {
-    if (!object || !by) return [];
-    const remedy = by.includes(PAUSED)
-      ? `kubectl annotate ${object.kind.toLowerCase()} ${object.name} ${PAUSED}-`
-      : "set spec.paused to false";
-    return [{ reason: "Paused", object, message: `is paused by ${by}`, remedy }];
-  });
+function missingPolicy(retiring: RetiringNode): Check {
+  const { policyMissing, primary } = retiring;
+  if (!policyMissing) return {};
+  const message = "does not exist, and the defaults never stand in for a named policy";
+  const inherits = isActive(primary) && (primary.spec.policyName === undefined || isMadeByPolicy(primary));
+  const remedy = inherits
+    ? "create the policy, or a new one that governs the node; or delete this retirement"
+    : "create the policy, or delete this retirement";
+  return { wait: { reason: "PolicyNotFound", object: policyRef(retiring), message, remedy } };
 }
 
-function policyTrouble(retiring: RetiringNode, urgent: boolean): Wait | undefined {
-  const object = policyRef(retiring);
-  if (retiring.policyMissing) {
-    const remedy = "create the policy, or delete this retirement";
-    return {
-      reason: "PolicyNotFound",
-      object,
-      message: "does not exist, and the defaults never stand in for a named policy",
-      remedy,
-    };
-  }
-  // Windows gate only the start, so a bad one is no reason to stop half-way or to miss a deadline.
-  const pastWindows = urgent || retiring.involuntary || retiring.primary.status?.startedAt !== undefined;
-  const problem = retiring.policy.problems.find(({ field }) => !(pastWindows && field.startsWith("spec.windows")));
-  return (
-    problem && {
-      reason: "PolicyInvalid",
-      object,
-      message: `${problem.field}: ${problem.message}`,
-      remedy: `correct ${problem.field}`,
-    }
-  );
-}
-
-function controlPlane({ node, policy }: RetiringNode): Wait | undefined {
-  const label = CONTROL_PLANE_LABELS.find((key) => node.metadata.labels?.[key] !== undefined);
-  if (!label || policy.spec.allowControlPlane) return undefined;
+function invalidPolicy(retiring: RetiringNode): Check {
+  const { policy, primary } = retiring;
+  const started = isActive(primary);
+  const applies = { triggers: !started && isMadeByPolicy(primary), start: !started, drain: true };
+  const problem = policy.problems.find(({ stops }) => applies[stops]);
+  if (!problem) return {};
+  const message = `${problem.field}: ${problem.message}`;
   return {
-    reason: "ControlPlaneNode",
-    object: refTo("Node", node.metadata),
-    message: `is part of the control plane (${label})`,
-    remedy: "set allowControlPlane: true in its DrainPolicy, if the cluster can spare it",
+    wait: { reason: "PolicyInvalid", object: policyRef(retiring), message, remedy: `correct ${problem.field}` },
   };
 }
 
-export function nodeOptOut({ node, primary }: RetiringNode, now: number): Wait | undefined {
-  const optOut = optOutOf(node, now);
-  if (!optOut || optOut.annotation === SAFE_TO_EVICT) return undefined;
+function controlPlane({ node, policy }: RetiringNode): Check {
+  const label = CONTROL_PLANE_LABELS.find((key) => node.metadata.labels?.[key] !== undefined);
+  if (!label || policy.spec.allowControlPlane) return {};
+  const message = `is part of the control plane (${label})`;
+  const remedy = "set allowControlPlane: true in its DrainPolicy, if the cluster can spare it";
+  return { wait: { reason: "ControlPlaneNode", object: refTo("Node", node.metadata), message, remedy } };
+}
+
+export function nodeOptOut({ node, urgentAt }: RetiringNode, { now }: { now: number }): { wait?: Wait } {
+  // lastcall puts Karpenter's opt-out on a retiring node itself, to keep consolidation away.
+  const ours = [SAFE_TO_EVICT, ...(node.metadata.annotations?.[SHIELDED]?.split(",") ?? [])];
+  const annotations = Object.fromEntries(
+    Object.entries(node.metadata.annotations ?? {}).filter(([key]) => !ours.includes(key)),
+  );
+  const optOut = optOutOf({ ...node, metadata: { ...node.metadata, annotations } }, now);
+  if (!optOut) return {};
+  const message = `has the annotation ${optOut.annotation}: ${JSON.stringify(optOut.value)}`;
+  const remedy = `when the node may go: kubectl annotate node ${node.metadata.name} ${optOut.annotation}-`;
   return {
-    reason: "DoNotDisrupt",
-    object: refTo("Node", node.metadata),
-    message: `has the annotation ${optOut.annotation}: ${JSON.stringify(optOut.value)}`,
-    remedy: `when the node may go: kubectl annotate node ${node.metadata.name} ${optOut.annotation}-`,
-    forcedAt: parseTime(primary.status?.urgentAt),
+    wait: { reason: "DoNotDisrupt", object: refTo("Node", node.metadata), message, remedy, forcedAt: urgentAt },
+  };
+}
+
+export function expiredDeadline({ primary, deadline }: RetiringNode): { wait?: Wait } {
+  if (deadline !== undefined || !primary.spec.deadline) return {};
+  const object = refTo("NodeRetirement", primary.metadata);
+  const message = `has the deadline ${primary.spec.deadline}, which had passed before it was created, so it forces nothing`;
+  return { wait: { reason: "DeadlineExpired", object, message, remedy: "remove spec.deadline, or set a later one" } };
+}
+
+function identityNotSettled({ primary }: RetiringNode, { now }: GateView): Check {
+  const wakeAt = identitySettlesAt(primary.spec);
+  if (now >= wakeAt) return {};
+  const message = `starts at ${primary.spec.createdBefore}, its createdBefore: until then it would also match a new node of the same name`;
+  const remedy = "wait, or make a retirement with the node's providerID or an earlier createdBefore";
+  return { wait: { reason: "NotBefore", object: refTo("NodeRetirement", primary.metadata), message, remedy }, wakeAt };
+}
+
+function notBefore({ primary }: RetiringNode, { now }: GateView): Check {
+  const wakeAt = parseTime(primary.spec.notBefore) ?? 0;
+  if (now >= wakeAt) return {};
+  const object = refTo("NodeRetirement", primary.metadata);
+  const message = `may not start before ${primary.spec.notBefore}`;
+  return { wait: { reason: "NotBefore", object, message, remedy: "wait, or remove spec.notBefore" }, wakeAt };
+}
+
+/** Cron schedules are slow to work out, and every queued node of a policy shares them. */
+const lastWindowStates = new WeakMap<Window[], { now: number; state: WindowState }>();
+
+function outsideWindow(retiring: RetiringNode, { now }: GateView): Check {
+  const { spec, problems } = retiring.policy;
+  // The policy's own gate is closed while a window may be malformed.
+  if (!spec.windows?.length || problems.some(({ stops }) => stops === "start")) return {};
+  const last = lastWindowStates.get(spec.windows);
+  const state = last?.now === now ? last.state : windowState(spec.windows, now);
+  lastWindowStates.set(spec.windows, { now, state });
+  if (state.open) return { wakeAt: state.closesAt };
+  const next = state.opensAt === undefined ? "none opens again" : `the next opens at ${timestamp(state.opensAt)}`;
+  const message = `has no window open; ${next}`;
+  return {
+    wait: { reason: "OutsideWindow", object: policyRef(retiring), message, remedy: "wait, or add a window" },
+    wakeAt: state.opensAt,
   };
 }

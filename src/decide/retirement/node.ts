@@ -6,7 +6,8 @@ import { count, listSome } from "../../api/text.js";
 import { nextInstant } from "../../api/time.js";
 import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { advance, waitsOf } from "./advance.js";
+import { advance } from "./advance.js";
+import { waitsOf } from "./progress.js";
 import {
   type RetiringNode,
   retiringNodeOf,
@@ -18,7 +19,8 @@ import {
   whyAbsent,
 } from "./retiring-node.js";
 import { idleSteps } from "../drain/drain.js";
-import { type MachineStep, replacementNodeOf } from "../ending/ending.js";
+import type { MachineStep } from "../ending/ending.js";
+import { replacementNodeOf } from "../ending/replacement.js";
 import type { PodStep } from "../drain/model.js";
 import { guardReplacement, markNode, type NodePatch, type WantedMarks } from "./node-marks.js";
 import { isMadeByPolicy, isWithdrawn, withDeclined } from "../triggers/occurrence.js";
@@ -42,7 +44,7 @@ export interface NodeDecision {
 
 export function decideNode(snapshot: NodeSnapshot): NodeDecision {
   const { now, node, nodeName, retirements, fleet, pods, observe } = snapshot;
-  const retiring = retiringNodeOf(node, retirements, fleet.policies);
+  const retiring = retiringNodeOf(node, retirements, fleet.policies, now);
   const next = retiring && advance(retiring, snapshot);
   const statuses = new Map<NodeRetirement, RetirementStatus>();
   let wakeAt = next?.wakeAt;

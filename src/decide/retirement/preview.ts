@@ -3,13 +3,13 @@ import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
-import { admit, type FleetView } from "./admission.js";
-import { waitsOf } from "./advance.js";
-import { retiringNodeOf } from "./retiring-node.js";
-import { drainSteps, ownerRecords } from "../drain/drain.js";
+import { type Admission, admit, type FleetView } from "./admission.js";
+import { assess } from "./assess.js";
+import { expiredDeadline } from "./gates.js";
+import { waitsOf } from "./progress.js";
+import { isActive, retiringNodeOf } from "./retiring-node.js";
 import type { NodePods, PodStep, Route } from "../drain/model.js";
 import { isServing } from "../drain/pods.js";
-import { drainContext, type NodeSnapshot } from "./snapshot.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
 
 export interface PodPreview {
@@ -26,8 +26,8 @@ export interface PodPreview {
 
 export interface NodePreview {
   policyName: string | undefined;
-  /** Why it would not start now. Those for which `needsPerson` holds do not pass by themselves. */
-  turn: Wait[];
+  /** Why it would not start now or, if it has started, go on. Those for which `needsPerson` holds do not pass by themselves. */
+  nodeWaits: Wait[];
   pods: PodPreview[];
   /** All that stops it, of both kinds. Empty: the way is clear. */
   blockers: Wait[];
@@ -43,39 +43,31 @@ export function previewNode(
   pods: NodePods,
   fleet: FleetView,
   together: string[] = [],
+  admission: Admission = admit(fleet),
 ): NodePreview | undefined {
   const nodeName = node.metadata.name;
   const retirements = fleet.retirements.filter(({ spec }: NodeRetirement) => spec.nodeName === nodeName);
-  const retiring = retiringNodeOf(node, retirements, fleet.policies);
+  const retiring = retiringNodeOf(node, retirements, fleet.policies, fleet.now);
   if (!retiring) return undefined;
-  const turn = admit(fleet).turns.get(nodeName) ?? [];
   const machine = fleet.machineOf(node);
-  const memory = { attempts: new Map(), happened: [] };
-  const snapshot: NodeSnapshot = {
-    now: fleet.now,
-    nodeName,
-    node,
-    retirements,
-    fleet,
-    turn,
-    machine,
-    pods,
-    deferrals: [],
-    isDeferred: () => false,
-    memory,
-    observe: false,
-  };
-  const cordoned = new Set([nodeName, ...together]);
-  const nodes = fleet.nodes.map((each) =>
-    cordoned.has(each.metadata.name) ? { ...each, spec: { ...each.spec, unschedulable: true } } : each,
+  const { gates, steps, context } = assess(
+    { now: fleet.now, node, pods, fleet, machine, together, foresee: true },
+    retiring,
   );
-  const base = { ...drainContext(snapshot, node, retiring, together), nodes };
-  const steps = drainSteps(pods, { ...base, owners: ownerRecords(pods, base) }, true);
+  const expired = expiredDeadline(retiring).wait;
+  const nodeWaits = isActive(retiring.primary)
+    ? [...gates, ...(expired ? [expired] : [])]
+    : (admission.startWaits.get(nodeName) ?? []);
+  // With its policy gone, nothing says how its pods would leave.
+  const blocked =
+    retiring.policyMissing && isActive(retiring.primary) ? [] : steps.filter(({ route }) => route === "blocked");
   // Near a deadline, a held pod is surged if it can be, and is deleted if not.
   const isDoomed = ({ pod, route, waits }: PodStep): boolean => {
     const view = pods.views.get(pod.metadata.uid);
     const isForced = route === "blocked" && waits?.[0]?.forcedAt !== undefined && view !== undefined;
-    return route === "delete" || (isForced && (base.policy.surge === "Never" || whyNotSurgeable(view) !== undefined));
+    return (
+      route === "delete" || (isForced && (context.policy.surge === "Never" || whyNotSurgeable(view) !== undefined))
+    );
   };
   const deleted = new Set(steps.filter(isDoomed).map(({ pod }) => pod.metadata.uid));
   const losesAll = ({ metadata }: Pod): boolean => {
@@ -84,7 +76,7 @@ export function previewNode(
   };
   return {
     policyName: retiring.policyName,
-    turn,
+    nodeWaits,
     machine,
     pods: steps.map(({ pod, route, note, disruption, waits = [], action }) => {
       const own = action?.kind === "release" ? [] : waits;
@@ -92,6 +84,6 @@ export function previewNode(
       const downtime = deleted.has(pod.metadata.uid) ? losesAll(pod) : disruption === "Downtime" && route !== "blocked";
       return { pod, route, note, downtime, forcedAt, waits: own };
     }),
-    blockers: [...turn.filter(needsPerson), ...waitsOf(steps.filter(({ route }) => route === "blocked"))],
+    blockers: [...nodeWaits.filter(needsPerson), ...waitsOf(blocked)],
   };
 }

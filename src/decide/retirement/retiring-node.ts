@@ -1,28 +1,23 @@
 // Which machine a retirement means, and what all the retirements of one node add up to.
 import type { Node } from "../../api/k8s.js";
-import { PAUSED } from "../../api/marks.js";
 import { byName, createdAt } from "../../api/objects.js";
 import { nearest } from "../../api/text.js";
-import { parseTime } from "../../api/time.js";
+import { nextInstant, parseTime } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { isInvoluntary } from "../triggers/occurrence.js";
-import { governingPolicy, pausedBy, type Policy, resolvePolicy } from "../policy/policy.js";
+import type { Policy } from "../policy/policy.js";
+import { type Terms, termsOf } from "../policy/terms.js";
+import { windowState } from "../policy/windows.js";
 
-/** The retirements that mean one live node. One acts, and the others follower it. */
-export interface RetiringNode {
+/** A live node, its unfinished retirements, and the terms that they add up to. */
+export interface RetiringNode extends Terms {
   node: Node;
+  /** The retirement that acts. */
   primary: NodeRetirement;
+  /** The others, whose status copies the primary's. */
   followers: NodeRetirement[];
-  policyName: string | undefined;
-  /** The defaults stand in when the named policy is missing; nothing may then be done under them. */
-  policy: Policy;
-  policyMissing: boolean;
-  /** The earliest that may force anything. */
-  deadline: number | undefined;
-  involuntary: boolean;
-  /** The retirement that is paused, if one is. */
-  paused: NodeRetirement | undefined;
+  /** When a follower becomes able to act, and so may take over. */
+  takeOverAt?: number;
 }
 
 export function isFinal(retirement: NodeRetirement): boolean {
@@ -34,6 +29,7 @@ export function isOpen(retirement: NodeRetirement): boolean {
   return !isFinal(retirement) && !retirement.metadata.deletionTimestamp;
 }
 
+/** It has started and not finished, so it takes up one of its policy's slots. */
 export function isActive(retirement: NodeRetirement): boolean {
   return !isFinal(retirement) && retirement.status?.startedAt !== undefined;
 }
@@ -43,7 +39,8 @@ export function isTarget({ spec, status }: NodeRetirement, node: Node | undefine
   const pinned = status?.target;
   if (pinned && (pinned.uid !== node.metadata.uid || (pinned.providerID && pinned.providerID !== node.spec.providerID)))
     return false;
-  return mismatchOf(spec, node) === undefined;
+  // Once the node's ending is asked for, a new boot ID is what the retirement waits for.
+  return mismatchOf(status?.terminationRequestedAt ? { ...spec, bootID: undefined } : spec, node) === undefined;
 }
 
 /** The wait for a retirement whose providerID belongs to a node of another name. */
@@ -68,49 +65,66 @@ export function whyAbsent({ spec }: NodeRetirement, node: Node | undefined, node
   return `There is no node ${spec.nodeName}${near ? `; did you mean ${near}?` : ""}`;
 }
 
+/** The retirement that can act soonest is the primary. One that has started stays so until another can act in its place. */
 export function retiringNodeOf(
   node: Node | undefined,
   retirements: readonly NodeRetirement[],
   policies: readonly Policy[],
+  now: number,
 ): RetiringNode | undefined {
-  const group = retirements
-    .filter((retirement) => isOpen(retirement) && isTarget(retirement, node))
-    .sort((a, b) => Number(isActive(b)) - Number(isActive(a)) || createdAt(a) - createdAt(b) || byName(a, b));
+  if (!node) return undefined;
+  const open = retirements.filter((retirement) => isOpen(retirement) && isTarget(retirement, node));
+  const ranked = open
+    .map((retirement) => ({ retirement, at: open.length > 1 ? canActAt(retirement, node, policies, now) : now }))
+    .sort(
+      (a, b) =>
+        Number(a.at > now) - Number(b.at > now) ||
+        Number(isActive(b.retirement)) - Number(isActive(a.retirement)) ||
+        a.at - b.at ||
+        createdAt(a.retirement) - createdAt(b.retirement) ||
+        byName(a.retirement, b.retirement),
+    );
+  const group = ranked.map(({ retirement }) => retirement);
   const [primary, ...followers] = group;
-  if (!primary || !node) return undefined;
-  const policyName = isActive(primary)
-    ? primary.status?.policyName
-    : (primary.spec.policyName ?? governingPolicy(node, policies)?.name);
-  const named = policies.find(({ name }) => name === policyName);
-  const deadlines = group.map(forcingDeadline).filter((deadline) => deadline !== undefined);
-  // The emergency annotation stops the node's retirement on whichever of them it is put.
-  const stopped = followers.find((follower) => pausedBy(follower)?.includes(PAUSED));
-  return {
-    node,
-    primary,
-    followers,
-    policyName,
-    policy: named ?? resolvePolicy(),
-    policyMissing: policyName !== undefined && !named,
-    deadline: deadlines.length > 0 ? Math.min(...deadlines) : undefined,
-    involuntary: group.some(isInvoluntary),
-    paused: pausedBy(primary) ? primary : stopped,
-  };
+  const takeOverAt = nextInstant(
+    now,
+    ranked.map(({ at }) => at).filter((at) => at < NEVER),
+  );
+  return primary && { ...termsOf(node, group, policies), node, primary, followers, takeOverAt };
 }
 
-/** A manifest that is applied long after it was written must not force every pod at once. */
-function forcingDeadline(retirement: NodeRetirement): number | undefined {
-  const deadline = parseTime(retirement.spec.deadline);
-  const setByAws = retirement.spec.trigger?.type.startsWith("AWS") === true;
-  return deadline !== undefined && (setByAws || deadline > createdAt(retirement)) ? deadline : undefined;
+const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** When this retirement could act if it were the node's only one, leaving slots and emergency stops aside. */
+function canActAt(retirement: NodeRetirement, node: Node, policies: readonly Policy[], now: number): number {
+  const { policy, policyMissing, pauses, deadline, involuntary } = termsOf(node, [retirement], policies);
+  const { spec } = retirement;
+  if (policyMissing || pauses.some(({ via }) => via === "spec")) return NEVER;
+  const stopping = isActive(retirement) ? ["drain"] : ["start", "drain"];
+  const urgentAt = involuntary ? now : Math.max(now, (deadline ?? Infinity) - policy.deadlineLeadTime);
+  if (policy.problems.some(({ stops }) => stopping.includes(stops))) return Math.min(urgentAt, NEVER);
+  if (isActive(retirement)) return now;
+  if (spec.deadline !== undefined && deadline === undefined) return NEVER;
+
+  const allowedAt = Math.max(now, parseTime(spec.notBefore) ?? 0);
+  const window = policy.spec.windows?.length ? windowState(policy.spec.windows, allowedAt) : undefined;
+  const opensAt = window?.open === false ? (window.opensAt ?? NEVER) : allowedAt;
+  return Math.max(Math.min(urgentAt, opensAt), identitySettlesAt(spec));
 }
 
-function mismatchOf({ providerID, createdBefore }: NodeRetirement["spec"], node: Node): string | undefined {
+/** Until a lone `createdBefore` has passed, a new node of the same name would match it too. */
+export function identitySettlesAt({ providerID, createdBefore }: NodeRetirement["spec"]): number {
+  return providerID ? 0 : (parseTime(createdBefore) ?? 0);
+}
+
+function mismatchOf({ providerID, createdBefore, bootID }: NodeRetirement["spec"], node: Node): string | undefined {
   if (providerID !== undefined && providerID !== node.spec.providerID) {
     return `its providerID is ${node.spec.providerID ?? "not set"}, not ${providerID}`;
   }
   if (createdBefore !== undefined && !(createdAt(node) < Date.parse(createdBefore))) {
     return `it was created at ${node.metadata.creationTimestamp}, which is not before ${createdBefore}`;
   }
+  const booted = node.status?.nodeInfo?.bootID;
+  if (bootID !== undefined && bootID !== booted) return `its boot ID is ${booted || "not set"}, not ${bootID}`;
   return undefined;
 }

@@ -1,14 +1,15 @@
 import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
-import { isBeingRemoved } from "../../api/objects.js";
-import { parseTime } from "../../api/time.js";
+import { isBeingRemoved, isReady } from "../../api/objects.js";
+import { parseTime, timestamp } from "../../api/time.js";
 import type { Disruption, NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import { type RetiringNode, isActive } from "./retiring-node.js";
 import { urgentAt } from "../drain/deadline.js";
 import type { Attempt, DrainContext, NodePods } from "../drain/model.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
-import { governingPolicy, type Policy, resolvePolicy } from "../policy/policy.js";
+import type { Policy } from "../policy/policy.js";
+import { termsOf } from "../policy/terms.js";
 
 /** All that the decision about one node reads. */
 export interface NodeSnapshot {
@@ -18,13 +19,13 @@ export interface NodeSnapshot {
   /** Every retirement that names this node. */
   retirements: readonly NodeRetirement[];
   fleet: { nodes: readonly Node[]; retirements: readonly NodeRetirement[]; policies: readonly Policy[] };
-  /** From admission, while its retirement has not started. */
-  turn: Wait[] | undefined;
+  /** What admission makes it wait for, while its retirement has not started. */
+  startWaits: Wait[] | undefined;
   machine: Machine | undefined;
   /** Undefined when they are not needed, or could not be read. */
   pods: NodePods | undefined;
   deferrals: readonly EvictionDeferral[];
-  /** The guard has claimed this pod, on any node, or has just let someone else evict it. */
+  /** The guard has deferred someone's eviction of this pod, on any node, or has just let one through. */
   isDeferred(podUid: string): boolean;
   memory: Memory;
   observe: boolean;
@@ -41,40 +42,62 @@ export interface Memory {
   trouble?: Wait;
 }
 
+/** The part of a snapshot that judging pods needs. A caller outside the controller gives only the first two. */
+export type Setting = Pick<NodeSnapshot, "now" | "fleet"> &
+  Partial<Pick<NodeSnapshot, "machine" | "pods" | "memory" | "deferrals" | "isDeferred">>;
+
 /** `alsoLeaving` names nodes that are taken as retiring, beside those that are. */
 export function drainContext(
-  snapshot: Pick<NodeSnapshot, "now" | "fleet" | "isDeferred"> & Partial<NodeSnapshot>,
+  setting: Setting,
   node: Node,
   retiring: RetiringNode | undefined,
   alsoLeaving: string[] = [],
 ): DrainContext {
-  const { now, fleet, machine } = snapshot;
-  const leaving = new Set([...alsoLeaving, ...fleet.retirements.filter(isActive).map(({ spec }) => spec.nodeName)]);
-  if (retiring) leaving.add(node.metadata.name);
-  const policy = retiring?.policy ?? governingPolicy(node, fleet.policies) ?? resolvePolicy();
+  const { now, fleet, machine } = setting;
+  const { policy, deadline, involuntary, overrides } = retiring ?? termsOf(node, [], fleet.policies);
   const status = retiring?.primary.status;
+  const staying = stayingNodes(fleet, [...alsoLeaving, ...(retiring ? [node.metadata.name] : [])]);
+  const isDeferred = (pod: Pod): boolean => setting.isDeferred?.(pod.metadata.uid) ?? false;
   return {
     now,
     node,
     policy,
     releasedBy: retiring?.primary.metadata.name ?? "eviction-guard",
     startedAt: parseTime(status?.startedAt) ?? now,
-    deadline: retiring?.deadline,
-    urgent: retiring !== undefined && now >= (urgencyOf(retiring, snapshot.pods?.pods) ?? Infinity),
-    machineWillEnd: machine !== undefined && (policy.termination === "Auto" || retiring?.involuntary === true),
+    deadline,
+    urgent: retiring !== undefined && now >= (urgencyOf(retiring, setting.pods?.pods, now) ?? Infinity),
+    machineWillEnd: machine !== undefined && (policy.termination === "Auto" || involuntary),
     nodes: fleet.nodes,
     retirements: fleet.retirements,
-    isLeaving: (pod) => leaving.has(pod.spec.nodeName ?? "") || snapshot.isDeferred(pod.metadata.uid),
-    isDeferred: (pod) => snapshot.isDeferred(pod.metadata.uid),
+    isLeaving: (pod) => !staying.has(pod.spec.nodeName ?? "") || isDeferred(pod),
+    isDeferred,
     nodeStays: !retiring && !isBeingRemoved(node),
+    overrides,
+    machine,
+    replaced: status?.replacedAt !== undefined,
+    deferrals: setting.deferrals ?? [],
     owners: status?.owners ?? [],
-    attempts: snapshot.memory?.attempts ?? new Map(),
+    attempts: setting.memory?.attempts ?? new Map(),
     blockers: status?.blockers ?? [],
   };
 }
 
-/** When the deadline starts to override, given the pods that are still there. */
-export function urgencyOf({ deadline, policy, primary }: RetiringNode, pods: Pod[] | undefined): number | undefined {
-  if (deadline === undefined) return undefined;
-  return pods ? urgentAt(deadline, policy, pods) : parseTime(primary.status?.urgentAt);
+/** The nodes whose pods can be relied on: Ready, and being removed neither by lastcall nor by anyone else. */
+function stayingNodes({ nodes, retirements }: Setting["fleet"], leaving: string[]): Set<string> {
+  const staying = new Set<string>();
+  for (const node of nodes) if (isReady(node) && !isBeingRemoved(node)) staying.add(node.metadata.name);
+  for (const retirement of retirements) if (isActive(retirement)) staying.delete(retirement.spec.nodeName);
+  for (const name of leaving) staying.delete(name);
+  return staying;
+}
+
+/**
+ * When the deadline starts to override, given the pods that are still there. Once that instant has come it stands until
+ * the deadline is edited: otherwise the exit of a slow pod would end the urgency in the middle of other pods' surges.
+ */
+export function urgencyOf(retiring: RetiringNode, pods: Pod[] | undefined, now: number): number | undefined {
+  const { deadline, policy, primary, urgentAt: stored } = retiring;
+  if (deadline === undefined || !pods) return deadline === undefined ? undefined : stored;
+  const reached = stored !== undefined && stored <= now && primary.status?.urgentFor === timestamp(deadline);
+  return reached ? stored : urgentAt(deadline, policy, pods);
 }

@@ -84,7 +84,7 @@ export function finalStatus(
   );
 }
 
-/** The primary's status, without the slot and the cordon, which are the primary's alone. */
+/** A copy of the primary's status. A follower that once acted keeps its own start, cordon and policy. */
 export function followerStatus(
   follower: NodeRetirement,
   primaryName: string,
@@ -100,7 +100,8 @@ export function followerStatus(
       message: message && `Follows NodeRetirement ${primaryName}: ${message}`,
     };
   });
-  return assemble(follower, shared, verdicts, now);
+  const { startedAt, cordoned, policyName } = follower.status ?? {};
+  return assemble(follower, { ...shared, ...(startedAt && { startedAt, cordoned, policyName }) }, verdicts, now);
 }
 
 /** Only the generation moves on: a finished retirement's spec can still be edited. */

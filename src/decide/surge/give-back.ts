@@ -2,7 +2,8 @@
 import type { Pod, ReplicaSet } from "../../api/k8s.js";
 import { POD_TEMPLATE_HASH } from "../../api/marks.js";
 import { controllerOf, createdAt, isReady } from "../../api/objects.js";
-import type { GiveBack, PodStep, PodView, Workload } from "../drain/model.js";
+import type { PodStep, PodView } from "../drain/model.js";
+import type { GiveBack, Workload } from "./model.js";
 import { availableAt, isLive, isServing } from "../drain/pods.js";
 import { cameAfter, isMarked, isReleased, releaseMarkOf, replicaSetOwner, type SurgeRetry } from "./release-marks.js";
 

@@ -3,7 +3,8 @@ import type { LabelSelector, Node, Pod, TopologyTerm } from "../../api/k8s.js";
 import { POD_TEMPLATE_HASH, SURGE } from "../../api/marks.js";
 import { controllerOf, isReady } from "../../api/objects.js";
 import { matches, meets, requirementsOf } from "../../api/selector.js";
-import type { PodView, Workload } from "../drain/model.js";
+import type { PodView } from "../drain/model.js";
+import type { Workload } from "./model.js";
 import { isLive } from "../drain/pods.js";
 import { isReleased } from "./release-marks.js";
 

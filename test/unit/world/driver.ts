@@ -5,10 +5,12 @@ import { decideNode } from "../../../src/decide/retirement/node.js";
 import { resolvePolicy } from "../../../src/decide/policy/policy.js";
 import { readNodePods } from "../../../src/snapshot/pods.js";
 import { sliceOf } from "../../../src/snapshot/reader.js";
-import { isUp, reference, type World } from "./world.js";
+import { act, merge } from "./acts.js";
+import type { World } from "./world.js";
 
 export function sourcesOf(world: World) {
   const byKind = {
+    Node: world.nodes,
     Pod: world.pods,
     PodDisruptionBudget: world.budgets,
     PersistentVolumeClaim: world.claims,
@@ -17,7 +19,10 @@ export function sourcesOf(world: World) {
     StatefulSet: world.apps.filter(({ kind }) => kind === "StatefulSet").map(({ owner }) => owner),
   };
   const reader = {
-    find: async (kind, query) => (byKind[kind.kind] ?? []).filter((object) => sliceOf(kind, query).includes(object)),
+    find: async (kind, query) =>
+      [...(byKind[kind.kind] ?? []), ...(world.others[kind.kind] ?? [])].filter((object) =>
+        sliceOf(kind, query).includes(object),
+      ),
   };
   const { now, nodes } = world;
   const fleet = {
@@ -25,7 +30,7 @@ export function sourcesOf(world: World) {
     nodes,
     retirements: world.retirements,
     policies: world.policies.map(resolvePolicy),
-    machineOf: () => undefined,
+    machineOf: (node) => world.machines[node.metadata.name],
   };
   return { reader, fleet };
 }
@@ -35,15 +40,15 @@ export async function decide(world: World, nodeName: string, overrides = {}) {
   const { reader, fleet } = sourcesOf(world);
   const node = world.node(nodeName);
   const retirements = world.retirements.filter(({ spec }) => spec.nodeName === nodeName);
-  const policy = retiringNodeOf(node, retirements, fleet.policies)?.policy ?? resolvePolicy();
+  const policy = retiringNodeOf(node, retirements, fleet.policies, now)?.policy ?? resolvePolicy();
   return decideNode({
     now,
     nodeName,
     node,
     retirements,
     fleet,
-    turn: admit(fleet).turns.get(nodeName),
-    machine: undefined,
+    startWaits: admit(fleet).startWaits.get(nodeName),
+    machine: world.machines[nodeName],
     pods: await readNodePods(reader, nodeName, { policy }),
     deferrals: [],
     isDeferred: () => false,
@@ -87,52 +92,5 @@ export async function run(world: World, rounds: number, observer = {}) {
     for (const name of new Set(world.retirements.map(({ spec }) => spec.nodeName)))
       apply(world, name, await decide(world, name), observer);
     world.tick(1000);
-  }
-}
-
-function act(world: World, step, observer) {
-  const { pod, action } = step;
-  const app = world.appOf(pod);
-  const giveBack = action.kind === "giveBack" ? action : action.giveBack;
-  if (giveBack) {
-    for (const { metadata } of giveBack.surplus)
-      metadata.annotations["controller.kubernetes.io/pod-deletion-cost"] = "-1";
-    merge(pod.metadata, {
-      labels: { "lastcall.dev/released": null, "pod-template-hash": giveBack.hash },
-      annotations: {
-        "lastcall.dev/release": null,
-        "lastcall.dev/surge-retry": giveBack.retry ? JSON.stringify(giveBack.retry) : null,
-      },
-      ownerReferences: giveBack.replicaSet && [{ ...giveBack.replicaSet, controller: true }],
-    });
-  }
-  if (action.kind === "release") {
-    merge(pod.metadata, {
-      labels: { "lastcall.dev/released": "true", "pod-template-hash": null },
-      annotations: { "lastcall.dev/release": JSON.stringify(action.mark), "lastcall.dev/surge-retry": null },
-      ownerReferences: [
-        { ...reference("ReplicaSet", app.replicaSet), controller: false },
-        reference("Deployment", app.owner),
-      ],
-    });
-  }
-  if (action.kind === "delete" || (action.kind === "evict" && mayEvict(world, pod))) {
-    observer.leaving?.(step);
-    world.terminate(pod);
-  }
-}
-
-function mayEvict(world: World, pod) {
-  const [budget, second] = world.budgetsOf(pod);
-  if (!budget || pod.status.phase === "Pending") return true;
-  const { disruptionsAllowed, currentHealthy, desiredHealthy } = budget.status;
-  return !second && (disruptionsAllowed > 0 || (!isUp(pod) && desiredHealthy > 0 && currentHealthy >= desiredHealthy));
-}
-
-function merge(target, patch) {
-  for (const [key, value] of Object.entries(patch)) {
-    if (value === null) delete target[key];
-    else if (typeof value === "object" && !Array.isArray(value)) merge((target[key] ??= {}), value);
-    else if (value !== undefined) target[key] = value;
   }
 }

@@ -17,6 +17,10 @@ export class World {
   claims = [];
   policies = [];
   retirements = [];
+  /** Objects of any other kind, by kind, such as `Service`. */
+  others = {};
+  /** What a provider says of each node's machine, by the node's name. */
+  machines = {};
   private serial = 0;
 
   metadata(name, extra = {}) {

@@ -1,0 +1,94 @@
+// The fields that say how pods leave a node, and the records of what happened to them.
+import { Type } from "typebox";
+import { POLICY_DEFAULTS as DEFAULTS } from "../defaults.js";
+import { LIMITS } from "../limits.js";
+import { choice, duration, podName, selector, text, time } from "./parts.js";
+
+const { Optional } = Type;
+
+export type DisruptionReason = "Deadline" | "DeleteRule" | "Downtime" | "NotDrained";
+
+export const rule = Type.Object({
+  name: text("Names the rule in messages.", 63, { minLength: 1 }),
+  namespaceSelector: Optional(selector("The namespaces that it applies to. Absent: all.")),
+  podSelector: Optional(selector("The pods that it applies to. Absent: all.")),
+  action: Optional(
+    Type.Enum(
+      ["Surge", "Evict", "Wait", "Skip", "Delete"],
+      choice(
+        "Surge: always replace first. Evict: evict plainly, even with downtime. Wait: let it complete. Skip: leave it. Delete: override budgets and opt-outs. Absent: only set the order.",
+      ),
+    ),
+  ),
+  localVolumes: Optional(
+    Type.Enum(["Block", "Abandon"], choice("Overrides the policy's localVolumes for the pods that the rule matches.")),
+  ),
+  order: Optional(
+    Type.Integer({
+      format: "int32",
+      default: 0,
+      description: "A lower order leaves first, and holds back higher ones.",
+    }),
+  ),
+});
+
+export const podPolicyFields = {
+  surge: Optional(
+    Type.Enum(
+      ["WhenNeeded", "Always", "Never"],
+      choice("When a Deployment's pod is replaced before it is evicted.", DEFAULTS.surge),
+    ),
+  ),
+  surgeTimeout: Optional(
+    duration("How long a replacement pod may take before the old one is given back.", DEFAULTS.surgeTimeout),
+  ),
+  unsurgeable: Optional(
+    Type.Enum(
+      ["Block", "Evict"],
+      choice("Evict accepts downtime for a last Ready pod that cannot be surged.", DEFAULTS.unsurgeable),
+    ),
+  ),
+  waitForJobs: Optional(duration("How long a Job's pod may run on before it is evicted.", DEFAULTS.waitForJobs)),
+  rules: Optional(Type.Array(rule, { maxItems: 64, description: "How particular pods leave. The first match wins." })),
+  trafficDelay: Optional(
+    duration("How long a pod is out of its Services before it is evicted. 0s turns that off.", DEFAULTS.trafficDelay),
+  ),
+  localVolumes: Optional(
+    Type.Enum(
+      ["Block", "Abandon"],
+      choice("Abandon accepts the loss of volumes that can attach to no other node.", DEFAULTS.localVolumes),
+    ),
+  ),
+};
+
+export const disruption = Type.Object({
+  pod: podName,
+  uid: Optional(text("The pod's UID.", 64)),
+  reason: text("Deadline, DeleteRule, Downtime or NotDrained.", 64),
+  time: time("When it happened."),
+});
+
+export const ownerRecord = Type.Object({
+  uid: text("The owner's UID.", 64),
+  ready: Type.Integer({ description: "How many Ready pods it had in the cluster." }),
+  pods: Type.Array(Type.String({ maxLength: 8 }), {
+    maxItems: 512,
+    description: "The start of the UID of each of its pods on the node.",
+  }),
+});
+
+export const podStatusFields = {
+  disruptions: Optional(
+    Type.Array(disruption, {
+      maxItems: LIMITS.disruptions,
+      description: "Each pod that was forced, or moved with downtime.",
+    }),
+  ),
+  owners: Optional(
+    Type.Array(ownerRecord, {
+      maxItems: LIMITS.owners,
+      description:
+        "Owners as they were before their pods moved: how a pod that returns, or is not replaced, is noticed.",
+    }),
+  ),
+};

@@ -1,0 +1,114 @@
+// A node that is added before the drain, to take the retiring one's place.
+import type { Node } from "../../api/k8s.js";
+import type { Machine } from "../../api/machine.js";
+import { conditionOf, isReady } from "../../api/objects.js";
+import { listSome } from "../../api/text.js";
+import { needsPerson, type Wait } from "../../api/waits.js";
+import type { DrainContext, PodStep } from "../drain/model.js";
+import { refTo } from "../drain/pods.js";
+import { missingLabels } from "../policy/node-labels.js";
+import { type Advance, cordon, waitsOf } from "../retirement/progress.js";
+import type { RetiringNode } from "../retirement/retiring-node.js";
+import type { NodeSnapshot } from "../retirement/snapshot.js";
+import { isReleased } from "../surge/release-marks.js";
+
+export function addsNodeFirst({ policy, involuntary }: RetiringNode, machine: Machine | undefined): boolean {
+  return (
+    machine?.replaceable === true && policy.termination === "Auto" && policy.replacement === "Before" && !involuntary
+  );
+}
+
+/** Why the machine's owner could not see a retirement through, so that none should start. */
+export function machineTrouble(retiring: RetiringNode, machine: Machine | undefined): Wait | undefined {
+  const { policy, primary } = retiring;
+  if (!machine || policy.termination !== "Auto") return undefined;
+  if (machine.obstacle) return machine.obstacle;
+  if (policy.replacement === "None") return machine.cannotShrink;
+  // A retirement that takes over from a deleted one inherits the node that was added for it.
+  return addsNodeFirst(retiring, machine) && !primary.status?.machine ? machine.cannotGrow : undefined;
+}
+
+/** The retirement adds a node first, and has not yet recorded that the node became usable. */
+export function isReplacementDue(retiring: RetiringNode, { now, machine }: NodeSnapshot): boolean {
+  const { replacedAt, terminationRequestedAt } = retiring.primary.status ?? {};
+  return (
+    addsNodeFirst(retiring, machine) && !replacedAt && !terminationRequestedAt && now < (retiring.deadline ?? Infinity)
+  );
+}
+
+export function replacementNodeOf({ primary }: RetiringNode, nodes: readonly Node[]): Node | undefined {
+  const providerID = primary.status?.machine?.replacementProviderID;
+  return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
+}
+
+/** Undefined once the added node can take pods. */
+export function replacementWait(retiring: RetiringNode, { fleet, memory }: NodeSnapshot): Wait | undefined {
+  const reason = "ReplacementNodeNotReady";
+  const replacement = replacementNodeOf(retiring, fleet.nodes);
+  if (!replacement) {
+    const providerID = retiring.primary.status?.machine?.replacementProviderID;
+    const message = providerID
+      ? `waits for its replacement ${providerID} to join the cluster`
+      : "waits for a machine to be added in its place";
+    const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
+    const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
+    return reported ?? { reason, object: refTo("Node", retiring.node.metadata), message, remedy };
+  }
+  const object = refTo("Node", replacement.metadata);
+  if (!isReady(replacement) || replacement.spec.unschedulable) {
+    const ready = conditionOf(replacement, "Ready");
+    const state = isReady(replacement) ? "cordoned" : `not Ready${ready?.message ? `: ${ready.message}` : ""}`;
+    return {
+      reason,
+      object,
+      message: `is the replacement, and is ${state}`,
+      remedy: "wait; if it stays so, check its image, kubelet and network plugin",
+    };
+  }
+  const missing = missingLabels(replacement, retiring.policy);
+  if (missing.length === 0) return undefined;
+  const message = `is the replacement, and lacks the required labels ${listSome(missing, 10)}`;
+  return {
+    reason: "NodeLabelMissing",
+    object,
+    message,
+    remedy: "label the node, and fix what should have labelled it",
+  };
+}
+
+/** Until the new node is there, pods stay. If it is put off, or time is short, those that can be surged go ahead. */
+export function awaitReplacementNode(
+  retiring: RetiringNode,
+  planned: PodStep[],
+  context: DrainContext,
+  wait: Wait,
+): Advance {
+  const optedOut = planned.some(({ waits }) => waits?.some(({ reason }) => reason === "DoNotDisrupt"));
+  const putOff = optedOut && !context.urgent && !retiring.primary.status?.machine;
+  const steps = planned.map((step) => {
+    const surges = step.route === "surge" && (putOff || context.urgent || isReleased(step.pod));
+    if (surges || step.tidies || (step.disruption === "Deadline" && step.route === "delete")) return step;
+    return { ...step, action: undefined, surging: false, waits: step.waits?.filter(needsPerson) };
+  });
+  const deferred: Wait = {
+    reason: "ReplacementNodeNotReady",
+    object: refTo("Node", retiring.node.metadata),
+    message: "gets no replacement while a pod is opted out, because the new node would sit idle",
+    remedy: "lift the opt-out, or set a deadline",
+  };
+  const progress = {
+    phase: "Surging" as const,
+    waits: [putOff ? deferred : wait, ...waitsOf(steps)],
+    activity: "",
+    surged: false,
+    drained: false,
+  };
+  return {
+    facts: {},
+    progress,
+    marks: cordon(retiring),
+    steps,
+    machine: putOff ? undefined : "replace",
+    watchesNodes: true,
+  };
+}

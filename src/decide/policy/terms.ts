@@ -1,0 +1,93 @@
+// The terms on which a node is retired: its policy and all its retirements, merged once.
+import type { Node } from "../../api/k8s.js";
+import { createdAt } from "../../api/objects.js";
+import { parseTime } from "../../api/time.js";
+import type { NodeRetirement } from "../../api/types.js";
+import { isInvoluntary, isMadeByPolicy, type Occurrence, retirementFor } from "../triggers/occurrence.js";
+import { type Override, overridesOn } from "./overrides.js";
+import { type Pause, pauseOn } from "./pauses.js";
+import { governingPolicy, type Policy, resolvePolicy } from "./policy.js";
+
+export interface Terms {
+  policyName: string | undefined;
+  /** With the retirement's own `termination` in place of the policy's. */
+  policy: Policy;
+  /** The named policy does not exist. `policy` then holds the defaults, and a gate stops all work under them. */
+  policyMissing: boolean;
+  pauses: Pause[];
+  /** The earliest deadline that may force anything. */
+  deadline: number | undefined;
+  /** When that deadline starts to override, as status stores it. */
+  urgentAt: number | undefined;
+  /** The retirement through which a cloud has said that the machine goes whatever lastcall does. */
+  notice: NodeRetirement | undefined;
+  involuntary: boolean;
+  /** By pod UID. */
+  overrides: ReadonlyMap<string, Override>;
+}
+
+/** The first retirement is the one that acts. With none, the terms that a new one would have. */
+export function termsOf(node: Node, retirements: readonly NodeRetirement[], policies: readonly Policy[]): Terms {
+  const parts = retirements.map((retirement) => {
+    const name = policyNameOf(retirement, node, policies);
+    const policy = policies.find((each) => each.name === name);
+    const pauses = [pauseOn("NodeRetirement", retirement), policy?.pause].filter((pause) => pause !== undefined);
+    return { retirement, name, policy, pauses };
+  });
+  const [first, ...others] = parts;
+  const named = first ? first.policy : governingPolicy(node, policies);
+  const policyName = first ? first.name : named?.name;
+  const policy = named ?? resolvePolicy();
+  const termination = first?.retirement.spec.termination;
+
+  // A pause in git holds only its own retirement, which then lends the others nothing. An emergency stop holds the node.
+  const lending = parts
+    .filter((part) => part === first || part.pauses.length === 0)
+    .map(({ retirement }) => retirement);
+  const pauses = new Set([
+    ...policies.flatMap(({ pause }) => (pause?.via === "all" ? pause : [])),
+    ...(first?.pauses ?? (policy.pause ? [policy.pause] : [])),
+    ...others.flatMap((part) => part.pauses.filter(({ via }) => via !== "spec")),
+  ]);
+  const deadlines = lending.flatMap((retirement) => forcingDeadline(retirement, node) ?? []);
+  const deadline = deadlines.length > 0 ? Math.min(...deadlines) : undefined;
+  const notice = lending.find((retirement) => isInvoluntary(retirement) && isFromTrigger(retirement, node));
+  return {
+    policyName,
+    policy: termination ? { ...policy, termination } : policy,
+    policyMissing: policyName !== undefined && !named,
+    pauses: [...pauses],
+    deadline,
+    urgentAt: deadline === undefined ? undefined : parseTime(first?.retirement.status?.urgentAt),
+    notice,
+    involuntary: notice !== undefined,
+    overrides: new Map(retirements.flatMap(overridesOn).map((override) => [override.uid, override])),
+  };
+}
+
+function policyNameOf(retirement: NodeRetirement, node: Node, policies: readonly Policy[]): string | undefined {
+  const { spec, status } = retirement;
+  if (!status?.startedAt) return spec.policyName ?? governingPolicy(node, policies)?.name;
+  const pinned = status.policyName;
+  if (pinned === undefined || policies.some(({ name }) => name === pinned)) return pinned;
+  // A renamed policy is a newer one that governs the same node. An older one, such as a catch-all, does not take
+  // over, or deleting a policy would no longer stop its roll. Nor does any, where a person named the policy.
+  const heir =
+    spec.policyName === undefined || isMadeByPolicy(retirement) ? governingPolicy(node, policies) : undefined;
+  return heir && heir.createdAt >= createdAt(retirement) ? heir.name : pinned;
+}
+
+/** A manifest that is applied long after it was written must not force every pod at once. A cloud's notice may be late. */
+function forcingDeadline(retirement: NodeRetirement, node: Node): number | undefined {
+  const deadline = parseTime(retirement.spec.deadline);
+  return deadline !== undefined && (deadline > createdAt(retirement) || isFromTrigger(retirement, node))
+    ? deadline
+    : undefined;
+}
+
+/** A trigger that was typed or copied into a manifest counts for nothing: its name does not follow from this Node's UID. */
+function isFromTrigger(retirement: NodeRetirement, node: Node): boolean {
+  if (!isMadeByPolicy(retirement)) return false;
+  const trigger = retirement.spec.trigger as Occurrence["trigger"];
+  return retirement.metadata.name === retirementFor({ node, trigger, policyName: "", reason: "" }).metadata.name;
+}
