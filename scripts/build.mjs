@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 const path = (relative) => fileURLToPath(new URL(`../${relative}`, import.meta.url));
@@ -13,5 +13,8 @@ rmSync(path("dist"), { recursive: true, force: true });
 const compiler = spawnSync(process.execPath, [path("node_modules/typescript/bin/tsc"), "-p", path("tsconfig.json")], {
   stdio: "inherit",
 });
+// The compiler leaves out the shell scripts that real nodes run.
+const programs = "sandbox/real/programs";
+cpSync(path(`src/${programs}`), path(`dist/${programs}`), { recursive: true, filter: (file) => !file.endsWith(".ts") });
 if (existsSync(path("dist/cli/main.js"))) chmodSync(path("dist/cli/main.js"), 0o755);
 process.exit(compiler.status ?? 1);

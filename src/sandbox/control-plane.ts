@@ -6,6 +6,7 @@ import { type Endpoint, Transport } from "../kube/transport.js";
 import type { Binaries } from "./binaries.js";
 import { LOOPBACK, type ReservedPort, reservePort } from "./ports.js";
 import { OwnedProcess } from "./process.js";
+import type { ClusterNetwork } from "./real/network.js";
 import { waitFor } from "./wait.js";
 
 const CONTROLLERS = [
@@ -34,6 +35,8 @@ const CONTROLLERS = [
 const A_YEAR = "8760h";
 const ANSWER_DELAY_MS = 2000;
 
+type Flags = Record<string, string | number | boolean>;
+
 export interface Identity {
   token: string;
   namespace?: string;
@@ -52,15 +55,18 @@ export class ControlPlane {
     readonly binaries: Binaries,
     readonly folder: string,
     private readonly ports: Record<"api" | "etcd" | "peer", ReservedPort>,
+    /** With real nodes, the servers run inside this network. */
+    private readonly network?: ClusterNetwork,
   ) {}
 
-  static async prepare(binaries: Binaries, folder: string): Promise<ControlPlane> {
+  static async prepare(binaries: Binaries, folder: string, network?: ClusterNetwork): Promise<ControlPlane> {
     const ports = { api: await reservePort(), etcd: await reservePort(), peer: await reservePort() };
-    return new ControlPlane(binaries, folder, ports);
+    return new ControlPlane(binaries, folder, ports, network);
   }
 
   get server(): string {
-    return `https://${LOOPBACK}:${this.ports.api.port}`;
+    // An API server that listens on every address puts this name in its certificate, and not 127.0.0.1.
+    return `https://${this.network ? "localhost" : LOOPBACK}:${this.ports.api.port}`;
   }
 
   /** The API server's certificate with its authority, and its key. Good for any server on 127.0.0.1. */
@@ -80,20 +86,19 @@ export class ControlPlane {
   /** Writes a kubeconfig, by default the administrator's, and returns its path. */
   writeKubeconfig({ token = this.token, namespace, server = this.server }: Partial<Identity> = {}): string {
     const file = this.file(this.kubeconfigs++ === 0 ? "kubeconfig" : `kubeconfig-${this.kubeconfigs}`);
-    const name = "sandbox";
-    const config = {
-      apiVersion: "v1",
-      kind: "Config",
-      clusters: [{ name, cluster: { server, "certificate-authority": this.file("apiserver.crt") } }],
-      users: [{ name, user: { token } }],
-      contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-      "current-context": name,
-    };
-    writeFileSync(file, stringify(config), { mode: 0o600 });
+    const cluster = { server, "certificate-authority": this.file("apiserver.crt") };
+    writeFileSync(file, kubeconfigText(cluster, token, namespace), { mode: 0o600 });
     return file;
   }
 
+  /** The text of a kubeconfig that works on a real node. */
+  kubeconfigForNodes(): string {
+    const server = `https://${this.network?.gateway}:${this.ports.api.port}`;
+    return kubeconfigText({ server, "certificate-authority-data": btoa(this.tls.cert) }, this.token);
+  }
+
   async startStorageAndApi(): Promise<void> {
+    await this.network?.open(this.folder, this.ports.api.port);
     const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
     writeFileSync(this.file("accounts.key"), privateKey.export({ type: "sec1", format: "pem" }));
     writeFileSync(this.file("tokens.csv"), `${this.token},admin,admin,system:masters\n`);
@@ -116,20 +121,14 @@ export class ControlPlane {
     this.starts.push(start);
     this.launch("kube-apiserver", {
       "etcd-servers": this.etcdUrl,
-      "bind-address": LOOPBACK,
-      "advertise-address": LOOPBACK,
       "secure-port": this.ports.api.port,
-      "endpoint-reconciler-type": "none",
       "cert-dir": this.folder,
       "token-auth-file": this.file("tokens.csv"),
       "authorization-mode": "RBAC",
       "service-account-issuer": "https://kubernetes.default.svc",
       "service-account-key-file": this.file("accounts.key"),
       "service-account-signing-key-file": this.file("accounts.key"),
-      // The API server dials a webhook's Service, and must not leave this machine to do so.
-      "service-cluster-ip-range": "127.96.0.0/16",
-      // Each of these holds a new namespace's pods, or a new node, until a controller has caught up.
-      "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+      ...(this.network ? realApiFlags(this.network) : simulatedApiFlags()),
       profiling: false,
     });
     const transport = new Transport(this.endpoint);
@@ -165,12 +164,14 @@ export class ControlPlane {
       "kube-api-qps": 1000,
       "kube-api-burst": 2000,
     };
+    // The simulated kubelets send no heartbeats: a node is down only when it is told to be.
+    const simulated = { "node-monitor-grace-period": A_YEAR, "node-startup-grace-period": A_YEAR };
+    // A real pod's service account volume holds the API server's certificate.
+    const real = { "root-ca-file": this.file("apiserver.crt") };
     this.launch("kube-controller-manager", {
       ...common,
-      controllers: CONTROLLERS.join(","),
-      // The simulated kubelets send no heartbeats: a node is down only when it is told to be.
-      "node-monitor-grace-period": A_YEAR,
-      "node-startup-grace-period": A_YEAR,
+      ...(this.network ? real : simulated),
+      controllers: [...CONTROLLERS, ...(this.network ? ["endpoint", "root-ca-cert-publisher"] : [])].join(","),
       "node-monitor-period": "2s",
       "pvclaimbinder-sync-period": "1s",
     });
@@ -191,6 +192,7 @@ export class ControlPlane {
 
   async stop(): Promise<void> {
     await Promise.all([...this.processes.values()].map((program) => program.stop()));
+    await this.network?.close();
     for (const port of Object.values(this.ports)) port.release();
   }
 
@@ -202,10 +204,45 @@ export class ControlPlane {
     return join(this.folder, name);
   }
 
-  private launch(program: keyof Binaries, flags: Record<string, string | number | boolean>): void {
+  private launch(program: keyof Binaries, flags: Flags): void {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // Collecting garbage less often trades memory for a faster start. etcd 3.4 runs on Arm only when told to.
     const env = { GOGC: "200", ...(process.arch === "arm64" && { ETCD_UNSUPPORTED_ARCH: "arm64" }) };
-    this.processes.set(program, new OwnedProcess(this.binaries[program], args, { env, cwd: this.folder }));
+    const command = [this.binaries[program], args, { env, cwd: this.folder }] as const;
+    this.processes.set(program, this.network?.start(...command) ?? new OwnedProcess(...command));
   }
+}
+
+function kubeconfigText(cluster: object, token: string, namespace?: string): string {
+  const name = "sandbox";
+  return stringify({
+    apiVersion: "v1",
+    kind: "Config",
+    clusters: [{ name, cluster }],
+    users: [{ name, user: { token } }],
+    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
+    "current-context": name,
+  });
+}
+
+function simulatedApiFlags(): Flags {
+  return {
+    "bind-address": LOOPBACK,
+    "advertise-address": LOOPBACK,
+    "endpoint-reconciler-type": "none",
+    // The API server dials a webhook's Service, and must not leave this machine to do so.
+    "service-cluster-ip-range": "127.96.0.0/16",
+    // Each of these delays a new namespace's pods, or a new node, until a controller has caught up.
+    "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+  };
+}
+
+function realApiFlags({ gateway, serviceRange }: ClusterNetwork): Flags {
+  return {
+    // Every address of the cluster's own network, and none of the host's.
+    "bind-address": "0.0.0.0",
+    "advertise-address": gateway,
+    "service-cluster-ip-range": serviceRange,
+    "kubelet-preferred-address-types": "InternalIP",
+  };
 }

@@ -44,6 +44,11 @@ export class Kubelets {
     this.pods = new WatchCache<SimulatedPod>(client, PODS, { fieldSelector: "spec.nodeName!=", trim });
   }
 
+  /** Fills the two caches, and acts on nothing. */
+  async watch(): Promise<void> {
+    await Promise.all([this.nodes.start(this.signal), this.pods.start(this.signal)]);
+  }
+
   async start(): Promise<void> {
     this.pods.onChange((pod, previous) => {
       if (previous && previous.metadata.uid !== pod?.metadata.uid) this.forget(keyOf(previous.metadata));
@@ -53,7 +58,7 @@ export class Kubelets {
       if (!node || (previous && bearingOnPods(previous) === bearingOnPods(node))) return;
       for (const pod of this.pods.list()) if (pod.spec.nodeName === node.metadata.name) this.wake(keyOf(pod.metadata));
     });
-    await Promise.all([this.nodes.start(this.signal), this.pods.start(this.signal)]);
+    await this.watch();
   }
 
   private notice(pod: SimulatedPod): void {

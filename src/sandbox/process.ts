@@ -8,6 +8,8 @@ export interface ProcessOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   input?: string;
+  /** What errors call it, if not its command. */
+  name?: string;
 }
 
 export interface Finished {
@@ -31,8 +33,8 @@ export class OwnedProcess {
   running = true;
   private readonly child: ChildProcess;
 
-  constructor(command: string, args: string[], { env = {}, cwd, input }: ProcessOptions = {}) {
-    this.name = basename(command);
+  constructor(command: string, args: string[], { env = {}, cwd, input, name = command }: ProcessOptions = {}) {
+    this.name = basename(name);
     this.child = spawn("/bin/sh", ["-c", TIED_TO_PARENT, "sh", command, ...args], {
       env,
       cwd,
@@ -80,6 +82,14 @@ export class OwnedProcess {
 
 export function run(command: string, args: string[], options?: ProcessOptions): Promise<Finished> {
   return new OwnedProcess(command, args, options).finished;
+}
+
+/** What the program prints. If it fails, the error has its last words. */
+export async function output(command: string, args: string[], options?: ProcessOptions): Promise<string> {
+  const program = new OwnedProcess(command, args, options);
+  const { code, stdout } = await program.finished;
+  if (code !== 0) throw new Error(`${program.name} failed: ${program.lastWords(15)}`);
+  return stdout;
 }
 
 export interface ScratchFolder {

@@ -11,22 +11,31 @@ export const KUBERNETES_PROGRAMS = ["kube-apiserver", "kube-controller-manager",
 const ETCD_VERSION = "3.5.21";
 const ARCHITECTURES: Record<string, string> = { x64: "amd64", arm64: "arm64" };
 
-/** Fills `folder` with the projects' own builds, each checked against the SHA-256 that is published beside it. */
-export async function downloadReleases(folder: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const architecture = ARCHITECTURES[process.arch];
-  if (process.platform !== "linux" || !architecture) {
-    throw new Error(`Kubernetes publishes no control plane for ${process.platform} on ${process.arch}`);
-  }
-  await mkdir(folder, { recursive: true });
+function architecture(): string {
+  const name = ARCHITECTURES[process.arch];
+  if (process.platform === "linux" && name) return name;
+  throw new Error(`Kubernetes publishes no control plane for ${process.platform} on ${process.arch}`);
+}
 
-  const kubernetes = `${env.LASTCALL_KUBERNETES_MIRROR || "https://dl.k8s.io/release"}/v${KUBERNETES_VERSION}`;
-  for (const program of KUBERNETES_PROGRAMS) {
-    const url = `${kubernetes}/bin/linux/${architecture}/${program}`;
+export async function downloadKubernetes(
+  programs: readonly string[],
+  folder: string,
+  env: NodeJS.ProcessEnv,
+): Promise<void> {
+  const mirror = env.LASTCALL_KUBERNETES_MIRROR || "https://dl.k8s.io/release";
+  const release = `${mirror}/v${KUBERNETES_VERSION}/bin/linux/${architecture()}`;
+  await mkdir(folder, { recursive: true });
+  for (const program of programs) {
+    const url = `${release}/${program}`;
     await download(url, await (await get(`${url}.sha256`)).text(), join(folder, program));
   }
+}
 
+/** Fills `folder` with the projects' own builds, each checked against the SHA-256 that is published beside it. */
+export async function downloadReleases(folder: string, env: NodeJS.ProcessEnv): Promise<void> {
+  await downloadKubernetes(KUBERNETES_PROGRAMS, folder, env);
   const etcd = `${env.LASTCALL_ETCD_MIRROR || "https://github.com/etcd-io/etcd/releases/download"}/v${ETCD_VERSION}`;
-  const name = `etcd-v${ETCD_VERSION}-linux-${architecture}`;
+  const name = `etcd-v${ETCD_VERSION}-linux-${architecture()}`;
   const sums = (await (await get(`${etcd}/SHA256SUMS`)).text()).split("\n");
   const archive = join(folder, "etcd.tar.gz");
   await download(`${etcd}/${name}.tar.gz`, sums.find((line) => line.includes(`${name}.tar.gz`)) ?? "", archive);

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
-import type { KubeObject } from "../api/k8s.js";
+import type { KubeObject, Node } from "../api/k8s.js";
 import { KubeClient } from "../kube/client.js";
 import { hasCode } from "../kube/errors.js";
 import { pathOf, resource } from "../kube/resources.js";
@@ -8,10 +8,13 @@ import { Applier, type Manifest, parseManifests } from "./apply.js";
 import { findBinaries } from "./binaries.js";
 import { ControlPlane } from "./control-plane.js";
 import { Kubelets } from "./kubelets.js";
-import { SimulatedNodes } from "./nodes.js";
+import { type NodeOptions, SimulatedNodes } from "./nodes.js";
 import { OutageMeter } from "./outage-meter.js";
 import { DEFAULT_DELAYS, type Delays } from "./pod-life.js";
 import { type Finished, run, type ScratchFolder, scratchFolder } from "./process.js";
+import { installPrograms, NODE_PROGRAMS, requireRoot } from "./real/host.js";
+import { ClusterNetwork } from "./real/network.js";
+import { RealNodes } from "./real/real-nodes.js";
 import { waitFor } from "./wait.js";
 
 export interface SandboxOptions extends Partial<Delays> {
@@ -19,6 +22,8 @@ export interface SandboxOptions extends Partial<Delays> {
   env: NodeJS.ProcessEnv;
   /** False leaves lastcall's CRDs out. */
   crds?: boolean;
+  /** Real nodes instead of simulated ones. They need root. */
+  real?: boolean;
   /** Hears of slow steps, such as a first install. */
   say?: (line: string) => void;
 }
@@ -30,7 +35,7 @@ interface Definition extends Manifest {
 const SERVICE_ACCOUNTS = resource("v1", "ServiceAccount", "serviceaccounts");
 const CRDS = new URL("../../crds/", import.meta.url);
 
-/** A real control plane on loopback, with simulated kubelets. */
+/** A real control plane on loopback, with simulated kubelets or real nodes. */
 export class Sandbox {
   /** The administrator's client and kubeconfig. */
   readonly client: KubeClient;
@@ -38,6 +43,8 @@ export class Sandbox {
   readonly nodes: SimulatedNodes;
   readonly kubelets: Kubelets;
   readonly meter: OutageMeter;
+  /** Present when the sandbox has real nodes. `nodes` and `kubelets` then only watch. */
+  readonly real?: RealNodes;
   private readonly applier: Applier;
   private readonly stopping = new AbortController();
 
@@ -50,6 +57,7 @@ export class Sandbox {
       statusMs = DEFAULT_DELAYS.statusMs,
       backOffMs = DEFAULT_DELAYS.backOffMs,
     }: Partial<Delays>,
+    network?: ClusterNetwork,
   ) {
     setMaxListeners(0, this.signal);
     this.client = new KubeClient(controlPlane.endpoint, { fieldManager: "sandbox" });
@@ -57,13 +65,19 @@ export class Sandbox {
     this.nodes = new SimulatedNodes(this.client);
     this.kubelets = new Kubelets(this.client, { startMs, stopMs, statusMs, backOffMs }, this.signal);
     this.meter = new OutageMeter(this.client, this.kubelets.pods);
+    this.real = network && new RealNodes(network, controlPlane, this.client, this.kubelets.nodes, this.signal);
     this.applier = new Applier(this.client);
   }
 
   static async start(options: SandboxOptions): Promise<Sandbox> {
+    if (options.real) {
+      requireRoot();
+      await installPrograms(NODE_PROGRAMS, options.env, options.say);
+    }
+    const network = options.real ? new ClusterNetwork() : undefined;
     const binaries = await findBinaries(options.env, options.say);
     const scratch = await scratchFolder();
-    const sandbox = new Sandbox(await ControlPlane.prepare(binaries, scratch.path), scratch, options);
+    const sandbox = new Sandbox(await ControlPlane.prepare(binaries, scratch.path, network), scratch, options, network);
     try {
       await sandbox.boot(options);
       return sandbox;
@@ -111,6 +125,16 @@ export class Sandbox {
     return status.token;
   }
 
+  /** Adds a node of the kind that this sandbox has. */
+  addNode(name: string, options?: NodeOptions): Promise<Node> {
+    return (this.real ?? this.nodes).add(name, options);
+  }
+
+  assertRunning(): void {
+    this.controlPlane.assertRunning();
+    this.real?.assertRunning();
+  }
+
   async restartApiServer(): Promise<void> {
     await this.controlPlane.stopApiServer();
     await this.controlPlane.startApiServer();
@@ -132,12 +156,16 @@ export class Sandbox {
     await this.scratch.remove();
   }
 
-  private async boot({ crds = true }: SandboxOptions): Promise<void> {
+  private async boot({ crds = true, env }: SandboxOptions): Promise<void> {
     await this.controlPlane.startStorageAndApi();
     // Before the controllers start: the garbage collector looks for new kinds only twice a minute.
     if (crds) await Promise.all(readdirSync(CRDS).map((file) => this.apply(readFileSync(new URL(file, CRDS), "utf8"))));
     this.controlPlane.startControllers(this.kubeconfig);
-    await Promise.all([this.kubelets.start(), this.meter.start(this.signal)]);
+    await Promise.all([
+      this.real ? this.kubelets.watch() : this.kubelets.start(),
+      this.real?.start(this.kubeconfig, env),
+      this.meter.start(this.signal),
+    ]);
     const controllersWork = async (): Promise<unknown> => {
       this.controlPlane.assertRunning();
 

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { homedir } from "node:os";
 import { basename, delimiter, join, resolve } from "node:path";
 import { MINUTE } from "../api/time.js";
-import { OwnedProcess } from "./process.js";
+import { OwnedProcess, output } from "./process.js";
 import { waitFor } from "./wait.js";
 
 /** Programs that tests run, each with the conda-forge package that has it. */
@@ -15,15 +15,16 @@ const TOOLS = {
   "redis-server": "redis-server=8.8.0",
   moto_server: "moto=5.1.22",
   prometheus: "prometheus=2.34.0",
-  promtool: "prometheus=2.34.0",
 } as const;
 
-export type Tool = keyof typeof TOOLS;
+export type Tool = keyof typeof TOOLS | "promtool";
 
-/** The path of a program: from PATH, or else installed from conda-forge into the cache. */
+/** The path of a program: from PATH, or else installed into the cache. */
 export async function findTool(tool: Tool, env: NodeJS.ProcessEnv): Promise<string> {
   const found = onPath(tool, env.PATH);
   if (found) return found;
+  if (tool === "promtool")
+    return join(await cached(tool, env, (into) => unpackFromDebian(tool, into, env)), "usr/bin", tool);
   const folder = await cached(TOOLS[tool].replace("=", "-"), env, async (prefix) => {
     const conda = findConda(env);
     if (!conda)
@@ -31,6 +32,14 @@ export async function findTool(tool: Tool, env: NodeJS.ProcessEnv): Promise<stri
     await installFromCondaForge(conda, [TOOLS[tool]], prefix, env);
   });
   return join(folder, "bin", tool);
+}
+
+/** For a program that conda-forge lacks. Unpacking its package needs no root, and starts no service. */
+async function unpackFromDebian(name: string, folder: string, env: NodeJS.ProcessEnv): Promise<void> {
+  if (!onPath("apt-get", env.PATH)) throw new Error(`${name} is not on PATH; install it`);
+  await mkdir(folder);
+  await output("apt-get", ["download", name], { env, cwd: folder });
+  for (const file of await readdir(folder)) await output("dpkg-deb", ["--extract", file, "."], { env, cwd: folder });
 }
 
 export function onPath(program: string, path = ""): string | undefined {

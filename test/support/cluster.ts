@@ -251,7 +251,7 @@ export class Cluster {
 
   private register(name: string, options: NodeOptions) {
     const whole = this.nodeName(name);
-    const added = this.sandbox.nodes.add(whole, { ...options, labels: { pool: this.pool, ...options.labels } });
+    const added = this.sandbox.addNode(whole, { ...options, labels: { pool: this.pool, ...options.labels } });
     this.added.set(whole, added);
     return added;
   }

@@ -109,7 +109,7 @@ export class Plane {
   }
 
   private assertAlive() {
-    this.sandbox.controlPlane.assertRunning();
+    this.sandbox.assertRunning();
     const crashed = this.controllers.find((controller) => controller.crashed);
     if (crashed) throw new Error(`the controller exited:\n${crashed.process.lastWords(15)}`);
   }
