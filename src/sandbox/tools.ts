@@ -23,8 +23,7 @@ export type Tool = keyof typeof TOOLS | "promtool";
 export async function findTool(tool: Tool, env: NodeJS.ProcessEnv): Promise<string> {
   const found = onPath(tool, env.PATH);
   if (found) return found;
-  if (tool === "promtool")
-    return join(await cached(tool, env, (into) => unpackFromDebian(tool, into, env)), "usr/bin", tool);
+  if (tool === "promtool") return join(await cached(tool, env, (into) => unpackPromtool(into, env)), "usr/bin", tool);
   const folder = await cached(TOOLS[tool].replace("=", "-"), env, async (prefix) => {
     const conda = findConda(env);
     if (!conda)
@@ -34,11 +33,13 @@ export async function findTool(tool: Tool, env: NodeJS.ProcessEnv): Promise<stri
   return join(folder, "bin", tool);
 }
 
-/** For a program that conda-forge lacks. Unpacking its package needs no root, and starts no service. */
-async function unpackFromDebian(name: string, folder: string, env: NodeJS.ProcessEnv): Promise<void> {
-  if (!onPath("apt-get", env.PATH)) throw new Error(`${name} is not on PATH; install it`);
+/** conda-forge has no promtool. Unpacking Debian's package needs no root, and starts no service. */
+async function unpackPromtool(folder: string, env: NodeJS.ProcessEnv): Promise<void> {
+  if (!onPath("apt-get", env.PATH)) throw new Error("promtool is not on PATH; install it");
   await mkdir(folder);
-  await output("apt-get", ["download", name], { env, cwd: folder });
+  const download = (from: string): Promise<string> => output("apt-get", ["download", from], { env, cwd: folder });
+  // Before Debian 13, promtool was part of the package prometheus.
+  await download("promtool").catch(() => download("prometheus"));
   for (const file of await readdir(folder)) await output("dpkg-deb", ["--extract", file, "."], { env, cwd: folder });
 }
 

@@ -147,9 +147,11 @@ export class Cluster {
     return new Workload(this, resource, name).create(options);
   }
 
-  /** Sets the whole spec of the case's policy, over `{nodeSelector: the pool, termination: DeleteNode}`. */
+  /** Sets the whole spec of the case's policy, over `{nodeSelector: the pool, termination: DeleteNode, trafficDelay: 200ms}`. */
   async policy(spec: PolicySpec = {}) {
-    const defaults = { nodeSelector: { matchLabels: { pool: this.pool } }, termination: "DeleteNode" };
+    // Simulated nodes have no proxy to wait for, so a short delay keeps the suite quick.
+    const trafficDelay = this.sandbox.real ? undefined : "200ms";
+    const defaults = { nodeSelector: { matchLabels: { pool: this.pool } }, termination: "DeleteNode", trafficDelay };
     const manifest = {
       apiVersion: API_VERSION,
       kind: "DrainPolicy",

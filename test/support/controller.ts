@@ -1,7 +1,8 @@
 import type { OwnedProcess } from "../../src/sandbox/process.js";
 import type { Sandbox } from "../../src/sandbox/sandbox.js";
+import { chartRoles } from "./chart-roles.js";
 import { eventually } from "./eventually.js";
-import { CHART_NAMESPACE, renderChart } from "./helm.js";
+import { CHART_NAMESPACE } from "./helm.js";
 import { startLastcall } from "./program.js";
 
 export const CONTROLLER_ACCOUNT = { namespace: CHART_NAMESPACE, name: "lastcall" };
@@ -20,7 +21,7 @@ const REFUSAL = /is forbidden: User \S*system:serviceaccount:lastcall-system:las
 
 /** Applies the chart's service account and roles, and returns the account's token. Runs once for each control plane. */
 export async function installControllerAccount(sandbox: Sandbox, values?: object) {
-  const objects = await renderChart(values);
+  const objects = chartRoles(values);
   await sandbox.apply([
     { apiVersion: "v1", kind: "Namespace", metadata: { name: CONTROLLER_ACCOUNT.namespace } },
     ...IDENTITY_KINDS.flatMap((kind) => objects.filter((object) => object.kind === kind)),

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { Metrics } from "../../src/controller/runtime/metrics.js";
+import { chartRoles } from "../support/chart-roles.js";
 import { CHART, helm, renderChart } from "../support/helm.js";
 
 const EVERYTHING = {
@@ -39,6 +40,21 @@ describe.concurrent("the chart", () => {
     expect(find("ServiceAccount").metadata.annotations).toEqual(EVERYTHING.serviceAccount.annotations);
     expect(find("ServiceMonitor").metadata.labels.release).toBe("prometheus");
     expect(find("Service").metadata.labels).toMatchObject(find("ServiceMonitor").spec.selector.matchLabels);
+  });
+
+  test.each([
+    {},
+    { observe: true },
+    { webhooks: { enabled: false }, handOff: { enabled: true }, providers: { karpenter: false } },
+  ])("has the roles that the other tests run the controller under, with %j", async (values) => {
+    const rights = (objects) =>
+      objects
+        .filter(({ kind }) => kind.includes("Role"))
+        .map(({ kind, metadata, rules, roleRef, subjects }) =>
+          JSON.stringify([kind, metadata.name, metadata.namespace, rules, roleRef, subjects]),
+        )
+        .sort();
+    expect(rights(chartRoles(values))).toEqual(rights(await renderChart(values)));
   });
 
   test("leaves out what is turned off", async () => {
