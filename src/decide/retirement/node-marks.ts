@@ -13,18 +13,30 @@ export interface NodePatch {
 export interface WantedMarks {
   /** The retirement that has started on the node. */
   retirement?: string;
+  /** The node waits for a slot, so new pods should prefer other nodes. */
   queued?: boolean;
+  /** The node is left out of load balancers. */
   excluded?: boolean;
   /** Status says that the cordon is ours, in case the annotation that says so was wiped. */
   cordonIsOurs?: boolean;
   /** The machine's end was already asked for, so an undo must not invite pods back. */
   ending?: boolean;
+  /** Someone else drains the node, and the guard is replacing its pods. */
+  drainedByOthers?: boolean;
+  /** The drained node waits for someone else to remove it, and that may be an autoscaler. */
+  unshielded?: boolean;
+  /** The boot ID under which the node may reboot. */
+  rebootApproved?: string;
   declined?: string;
 }
 
 type Changes = Record<string, string | null>;
+type Wanted = Record<string, string | undefined>;
 
-/** Only what differs, and only what is ours: someone else's cordon or label is never claimed, and never removed. */
+/** Karpenter and the cluster autoscaler ignore a cordon, and would evict the pods that a retirement is still protecting. */
+const SHIELDS = [marks.KARPENTER_DO_NOT_DISRUPT, marks.SCALE_DOWN_DISABLED];
+
+/** Only what differs, and only what is ours: someone else's cordon, label or annotation is never taken over or removed. */
 export function markNode(node: Node, wanted: WantedMarks): NodePatch | undefined {
   const { annotations = {}, labels = {} } = node.metadata;
   const active = wanted.retirement !== undefined;
@@ -38,9 +50,11 @@ export function markNode(node: Node, wanted: WantedMarks): NodePatch | undefined
     [marks.RETIREMENT]: wanted.retirement,
     [marks.CORDONED]: active && (ownsCordon || !cordoned) ? "true" : undefined,
     [marks.EXCLUDED]: excluded && (ownsLabel || !labelled) ? "true" : undefined,
+    [marks.REBOOT_APPROVED]: wanted.rebootApproved,
+    ...shieldsFor(annotations, active && !wanted.unshielded),
     ...(wanted.declined && { [marks.DECLINED]: wanted.declined }),
   });
-  const labelChanges: Changes = {};
+  const labelChanges = changesTo(labels, { [marks.DRAINING]: active || wanted.drainedByOthers ? "true" : undefined });
   if (excluded && !labelled) labelChanges[marks.EXCLUDE_FROM_LOAD_BALANCERS] = "true";
   if (!excluded && labelled && ownsLabel && !wanted.ending) labelChanges[marks.EXCLUDE_FROM_LOAD_BALANCERS] = null;
 
@@ -54,16 +68,30 @@ export function markNode(node: Node, wanted: WantedMarks): NodePatch | undefined
   return patchOf(node, annotationChanges, labelChanges, spec);
 }
 
-/** Keeps the cluster autoscaler from removing the new, still empty node, for as long as `replacement` is given. */
-export function guardReplacement(nodeName: string, replacement: Node | undefined, nodes: readonly Node[]): NodePatch[] {
-  const guarded = nodes.filter(
-    (node) => node.metadata.annotations?.[marks.REPLACES] === nodeName && node !== replacement,
-  );
-  const patches = guarded.map((node) => patchOf(node, { [marks.REPLACES]: null, [marks.SCALE_DOWN_DISABLED]: null }));
-  if (replacement && replacement.metadata.annotations?.[marks.SCALE_DOWN_DISABLED] === undefined) {
-    patches.push(patchOf(replacement, { [marks.REPLACES]: nodeName, [marks.SCALE_DOWN_DISABLED]: "true" }));
-  }
-  return patches.filter((patch) => patch !== undefined);
+/** A shield is ours if we listed it and it still has our value, or if nobody has set it yet. */
+function shieldsFor(annotations: Record<string, string>, wanted: boolean): Wanted {
+  const listed = annotations[marks.SHIELDED]?.split(",") ?? [];
+  const ours = SHIELDS.filter((key) => !(key in annotations) || (listed.includes(key) && annotations[key] === "true"));
+  return {
+    ...Object.fromEntries(ours.map((key) => [key, wanted ? "true" : undefined])),
+    [marks.SHIELDED]: wanted && ours.length > 0 ? ours.join(",") : undefined,
+  };
+}
+
+/** Keeps the cluster autoscaler from removing the new, still empty nodes, for as long as they are given. */
+export function guardReplacement(
+  nodeName: string,
+  replacement: Node | readonly Node[] | undefined,
+  nodes: readonly Node[],
+): NodePatch[] {
+  const wanted = [replacement ?? []].flat();
+  const released = nodes
+    .filter((node) => node.metadata.annotations?.[marks.REPLACES] === nodeName && !wanted.includes(node))
+    .map((node) => patchOf(node, { [marks.REPLACES]: null, [marks.SCALE_DOWN_DISABLED]: null }));
+  const guarded = wanted
+    .filter(({ metadata }) => metadata.annotations?.[marks.SCALE_DOWN_DISABLED] === undefined)
+    .map((node) => patchOf(node, { [marks.REPLACES]: nodeName, [marks.SCALE_DOWN_DISABLED]: "true" }));
+  return [...released, ...guarded].filter((patch) => patch !== undefined);
 }
 
 export function isTainted(node: Node): boolean {
@@ -71,11 +99,12 @@ export function isTainted(node: Node): boolean {
 }
 
 export function hasMarks(node: Node): boolean {
-  const annotations = node.metadata.annotations ?? {};
-  return isTainted(node) || [marks.RETIREMENT, marks.CORDONED, marks.EXCLUDED].some((key) => key in annotations);
+  const { annotations = {}, labels = {} } = node.metadata;
+  const ours = [marks.RETIREMENT, marks.CORDONED, marks.EXCLUDED, marks.SHIELDED, marks.REBOOT_APPROVED];
+  return isTainted(node) || marks.DRAINING in labels || ours.some((key) => key in annotations);
 }
 
-function changesTo(present: Record<string, string>, wanted: Record<string, string | undefined>): Changes {
+function changesTo(present: Record<string, string>, wanted: Wanted): Changes {
   return Object.fromEntries(
     Object.entries(wanted).flatMap(([key, value]) => (present[key] === value ? [] : [[key, value ?? null]])),
   );

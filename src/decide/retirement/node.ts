@@ -1,7 +1,7 @@
 // The whole decision about one node: (snapshot) -> statuses and actions.
 import type { Node } from "../../api/k8s.js";
 import { UNDO_FINALIZER } from "../../api/marks.js";
-import { conditionOf } from "../../api/objects.js";
+import { conditionOf, isBeingRemoved } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
 import { nextInstant } from "../../api/time.js";
 import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
@@ -65,7 +65,8 @@ export function decideNode(snapshot: NodeSnapshot): NodeDecision {
     node && pods && !active ? idleSteps(pods, snapshot.deferrals, drainContext(snapshot, node, undefined)) : [];
   const undoing = retirements.filter((retirement) => !isFinal(retirement) && !isOpen(retirement));
   const replacement = retiring && active ? replacementNodeOf(retiring, fleet.nodes) : undefined;
-  const own = node && markNode(node, withUndo(next?.marks ?? {}, undoing, node));
+  const drainedByOthers = node !== undefined && snapshot.deferrals.length > 0 && isBeingRemoved(node);
+  const own = node && markNode(node, withUndo({ ...next?.marks, drainedByOthers }, undoing, node));
   const patches = [...(own ? [own] : []), ...guardReplacement(nodeName, replacement, fleet.nodes)];
 
   const tidying = idle.filter(({ tidies }) => tidies);
