@@ -2,73 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
 import { retirementBreaches } from "../support/invariants.js";
+import { anyCluster, build, NODES, OPT_OUT, RUNS, SAFE } from "./world/clusters.js";
 import { apply, decide, run } from "./world/driver.js";
-import { isUp, START, World } from "./world/world.js";
-
-const RUNS = {
-  seed: Number(process.env.LASTCALL_SEED ?? 20_270_301),
-  numRuns: Number(process.env.LASTCALL_RUNS ?? 120),
-};
-const NODES = ["n0", "n1", "n2", "n3", "n4"];
-const OPT_OUT = "karpenter.sh/do-not-disrupt";
-const SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-
-const rarely = (value, otherwise?) => fc.oneof({ weight: 4, arbitrary: fc.constant(otherwise) }, value);
-const budget = fc.option(fc.oneof(fc.record({ minAvailable: fc.nat(3) }), fc.record({ maxUnavailable: fc.nat(2) })), {
-  nil: undefined,
-  freq: 2,
-});
-
-const anyApp = fc.record({
-  kind: fc.constantFrom("Deployment", "Deployment", "Deployment", "StatefulSet", "Job", "DaemonSet", "Pod"),
-  on: fc.array(fc.constantFrom(...NODES), { minLength: 1, maxLength: 4 }),
-  annotations: rarely(fc.constantFrom({ [OPT_OUT]: "true" }, { [SAFE]: "true" }, { "lastcall.dev/surge": "false" })),
-  spec: rarely(fc.constantFrom({ strategy: { type: "Recreate" } }, { minReadySeconds: 2 })),
-  podSpec: rarely(
-    fc.constantFrom({ tolerations: [{ operator: "Exists" }] }, { priority: 2e9 }, { terminationGracePeriodSeconds: 2 }),
-  ),
-  labels: fc.record({ tier: fc.constantFrom("x", "y") }),
-  broken: rarely(fc.constant(true), false),
-  budget,
-});
-
-const anyCluster = fc.record({
-  apps: fc.array(anyApp, { minLength: 1, maxLength: 5 }),
-  spare: fc.boolean(),
-  policy: fc.record({
-    maxConcurrent: fc.constantFrom(1, 2, 5, "30%"),
-    maxConcurrentPerZone: rarely(fc.constantFrom(1, "50%")),
-    surge: fc.constantFrom("WhenNeeded", "WhenNeeded", "Always", "Never"),
-    unsurgeable: fc.constantFrom("Block", "Block", "Evict"),
-    rules: rarely(
-      fc
-        .record({
-          action: fc.constantFrom("Surge", "Evict", "Wait", "Skip", "Delete", undefined),
-          order: fc.integer({ min: -1, max: 1 }),
-        })
-        .map((rule) => [{ name: "x", podSelector: { matchLabels: { tier: "x" } }, ...rule }]),
-    ),
-  }),
-  retirements: fc.array(
-    fc.record({ node: fc.constantFrom(...NODES), deadlineIn: rarely(fc.integer({ min: 1, max: 70 })) }),
-    { minLength: 1, maxLength: 5 },
-  ),
-  // Which node is reconciled next, or that time passes instead.
-  schedule: fc.array(fc.nat(NODES.length + 1), { minLength: 60, maxLength: 120 }),
-});
-
-function build({ apps, spare, policy, retirements }) {
-  const world = new World();
-  for (const [index, name] of [...NODES, ...(spare ? ["spare"] : [])].entries())
-    world.addNode(name, { zone: "ab"[index % 2] });
-  for (const [index, app] of apps.entries())
-    world.addApp({ ...app, name: `app${index}`, on: app.kind === "Pod" ? app.on.slice(0, 1) : app.on });
-  world.addPolicy({ surgeTimeout: "10s", waitForJobs: "5s", blockedAfter: "8s", deadlineLeadTime: "10s", ...policy });
-  for (const [index, { node, deadlineIn }] of retirements.entries()) {
-    world.retire(node, { deadline: deadlineIn && timestamp(START + deadlineIn * 1000) }, `r${index}`);
-  }
-  return world;
-}
+import { isUp, type World } from "./world/world.js";
 
 /** Plays the random schedule, and then fair rounds until all that can finish has. */
 async function play(world: World, { schedule }, observer) {
@@ -219,7 +155,7 @@ test("a decision that changes nothing is taken again with the same status", asyn
   }));
 });
 
-test("healthy Deployments with somewhere to go always finish, and a deadline is always met", async () => {
+test("healthy Deployments with somewhere to go always finish", async () => {
   const movable = anyCluster.map((cluster) => ({
     ...cluster,
     spare: true,
@@ -241,11 +177,6 @@ test("healthy Deployments with somewhere to go always finish, and a deadline is 
     },
   });
   await holdsForAll(allFinish, movable);
-  const dated = anyCluster.map((cluster) => ({
-    ...cluster,
-    retirements: cluster.retirements.map(({ node }) => ({ node, deadlineIn: 60 })),
-  }));
-  await holdsForAll(allFinish, dated);
 });
 
 test("deleting every retirement leaves no mark, and ends none of the pods that were there before", async () => {

@@ -1,4 +1,5 @@
 // Feeds a World to the decision core, and applies what it decides.
+import { explainRefusal } from "../../../src/decide/drain/attempts.js";
 import { admit } from "../../../src/decide/retirement/admission.js";
 import { retiringNodeOf } from "../../../src/decide/retirement/retiring-node.js";
 import { decideNode } from "../../../src/decide/retirement/node.js";
@@ -35,6 +36,22 @@ export function sourcesOf(world: World) {
   return { reader, fleet };
 }
 
+const attempts = new WeakMap<World, Map<string, object>>();
+
+/** The controller's memory of refused requests, by pod UID. */
+function attemptsIn(world: World) {
+  if (!attempts.has(world)) attempts.set(world, new Map());
+  return attempts.get(world);
+}
+
+function refuse(world: World, { pod, action }) {
+  const refusal = { code: 403, message: 'admission webhook "no.example.test" denied the request', causes: [] };
+  const before = attemptsIn(world).get(pod.metadata.uid);
+  const failures = before?.kind === action.kind ? before.failures + 1 : 1;
+  const wait = explainRefusal(action.kind, pod, refusal);
+  attemptsIn(world).set(pod.metadata.uid, { kind: action.kind, at: world.now, failures, wait });
+}
+
 export async function decide(world: World, nodeName: string, overrides = {}) {
   const { now } = world;
   const { reader, fleet } = sourcesOf(world);
@@ -52,13 +69,16 @@ export async function decide(world: World, nodeName: string, overrides = {}) {
     pods: await readNodePods(reader, nodeName, { policy }),
     deferrals: [],
     isDeferred: () => false,
-    memory: { attempts: new Map(), happened: [] },
+    memory: { attempts: attemptsIn(world), happened: [] },
     observe: false,
     ...overrides,
   });
 }
 
-/** `observer.leaving` hears of each pod just before it goes; `observer.status` of each status just after it is written. */
+/**
+ * `observer.leaving` hears of each pod just before it goes, and `observer.status` of each status just after it is
+ * written. `observer.refuses` says whether a webhook refuses a step's request.
+ */
 export function apply(world: World, nodeName: string, decision, observer = {}) {
   for (const { metadata } of decision.protect) metadata.finalizers = ["lastcall.dev/undo"];
   for (const [retirement, status] of decision.statuses) {
@@ -68,8 +88,11 @@ export function apply(world: World, nodeName: string, decision, observer = {}) {
   }
   for (const { node, patch } of decision.patches) merge(node, patch);
   if (decision.patches.length > 0) return;
-  for (const step of decision.steps) if (step.action) act(world, step, observer);
-  if (decision.machine === "deleteNode") {
+  for (const step of decision.steps.filter(({ action }) => action)) {
+    if (observer.refuses?.(step)) refuse(world, step);
+    else act(world, step, observer);
+  }
+  if (decision.machine === "deleteNode" || decision.machine === "terminate") {
     observer.ending?.(nodeName);
     world.nodes = world.nodes.filter((node) => node !== world.node(nodeName));
   }
