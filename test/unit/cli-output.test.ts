@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { causeOf, showBlocker } from "../../src/cli/shared/blockers.js";
 import { Output } from "../../src/cli/shared/output.js";
-import { escaped, planMarkdown } from "../../src/cli/plan/markdown.js";
+import { escaped } from "../../src/cli/shared/markdown.js";
+import { planMarkdown } from "../../src/cli/plan/markdown.js";
 import type { Report } from "../../src/cli/plan/report.js";
 
 function printed(print: (output: Output) => void, isTTY = false, env = {}) {
@@ -81,7 +82,15 @@ function reportOf(size: number, podsEach: number): Report {
     blockers: [BUDGET],
     waits: [],
   }));
-  return { verdict: "blocked", summary: "It would be blocked.", nodes, idle: [], notes: [], findings: [] };
+  return {
+    verdict: "blocked",
+    summary: "It would be blocked.",
+    nodes,
+    idle: [],
+    warnings: [],
+    notes: [],
+    findings: [],
+  };
 }
 
 test("a plan in Markdown gives the verdict, then the blockers, then the pods", () => {

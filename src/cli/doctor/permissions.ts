@@ -16,59 +16,61 @@ export interface Setup {
   /** The API groups that the cluster serves. */
   groups: string[];
   observe: boolean;
-  /** Where the Lease is, under leader election. */
+  /** Where its Leases are. */
   leaseNamespace?: string;
-  /** Where the claims and credentials are, when it serves the webhooks. */
+  /** Where the webhooks' credentials are, when it serves them. */
   webhookNamespace?: string;
+  /** Where it makes Jobs, when a policy has a `handOff`. */
+  handOffNamespace?: string;
 }
 
 type Grant = [group: string, resources: string, verbs: string];
 
 const READ = "get list watch";
 const TO_DECIDE: Grant[] = [
-  [GROUP, "noderetirements drainpolicies", READ],
+  [GROUP, "noderetirements drainpolicies surgeholders", READ],
   [GROUP, "noderetirements/status drainpolicies/status", "patch"],
-  ["", "nodes pods namespaces services persistentvolumeclaims resourcequotas", READ],
-  ["", "events", "create"],
+  ["", "nodes pods namespaces services persistentvolumeclaims persistentvolumes resourcequotas", READ],
+  ["", "events", `${READ} create`],
   ["apps", "deployments replicasets statefulsets", READ],
+  ["batch", "jobs", READ],
+  ["discovery.k8s.io", "endpointslices", READ],
   ["policy", "poddisruptionbudgets", READ],
   ["networking.k8s.io", "networkpolicies", READ],
   ["storage.k8s.io", "volumeattachments", READ],
 ];
 const TO_ACT: Grant[] = [
   [GROUP, "noderetirements", "create patch delete"],
+  [GROUP, "surgeholders", "create delete"],
   ["", "nodes pods", "patch delete"],
   ["", "pods/eviction", "create"],
+  ["", "pods/status", "patch"],
   ["apps", "replicasets", "patch"],
 ];
-const MACHINE_OWNERS = { "karpenter.sh": "nodeclaims", "cluster.x-k8s.io": "machines" };
+const TO_HAND_OFF: Grant[] = [
+  ["batch", "cronjobs", READ],
+  ["batch", "jobs", "create patch delete"],
+];
 
 /** What the controller needs. A test holds this against the chart's roles. */
-export function neededPermissions({
-  groups,
-  observe,
-  leaseNamespace: namespace,
-  webhookNamespace,
-}: Setup): Permission[] {
-  const owners = Object.entries(MACHINE_OWNERS)
-    .filter(([group]) => groups.includes(group))
-    .map(([group, resource]): Grant => [group, resource, observe ? READ : `${READ} delete`]);
-  const leases = expand([["coordination.k8s.io", "leases", namespace ? `create ${READ} patch` : ""]]).map((lease) => ({
-    ...lease,
-    namespace,
-    name: lease.verb === "create" ? undefined : "lastcall",
-  }));
-  const webhooks = webhookNamespace ? webhookPermissions(webhookNamespace) : [];
-  return [...expand([...TO_DECIDE, ...(observe ? [] : TO_ACT), ...owners]), ...leases, ...webhooks];
-}
-
-function webhookPermissions(namespace: string): Permission[] {
-  const name = "lastcall";
+export function neededPermissions(setup: Setup): Permission[] {
+  const { groups, observe, leaseNamespace, webhookNamespace, handOffNamespace } = setup;
+  const toOwners = observe ? READ : `${READ} delete`;
+  const optional: Grant[] = [
+    ["karpenter.sh", "nodeclaims", toOwners],
+    ["cluster.x-k8s.io", "machines", toOwners],
+    ["argoproj.io", "rollouts", READ],
+  ];
+  const within = (namespace: string | undefined, grants: Grant[]): Permission[] =>
+    namespace ? expand(grants).map((each) => ({ ...each, namespace })) : [];
+  const named = (each: Permission): Permission => ({ ...each, name: "lastcall" });
   const configurations = "validatingwebhookconfigurations mutatingwebhookconfigurations";
   return [
-    ...expand([["admissionregistration.k8s.io", configurations, `${READ} patch`]]).map((each) => ({ ...each, name })),
-    ...expand([["", "secrets", `${READ} patch`]]).map((each) => ({ ...each, namespace, name })),
-    ...expand([["coordination.k8s.io", "leases", `${READ} patch delete`]]).map((each) => ({ ...each, namespace })),
+    ...expand([...TO_DECIDE, ...(observe ? [] : TO_ACT), ...optional.filter(([group]) => groups.includes(group))]),
+    ...within(leaseNamespace, [["coordination.k8s.io", "leases", `${READ} create patch delete`]]),
+    ...expand(webhookNamespace ? [["admissionregistration.k8s.io", configurations, `${READ} patch`]] : []).map(named),
+    ...within(webhookNamespace, [["", "secrets", `${READ} patch`]]).map(named),
+    ...within(observe ? undefined : handOffNamespace, TO_HAND_OFF),
   ];
 }
 
@@ -89,7 +91,10 @@ export async function checkPermissions(patient: Patient, named: string | undefin
   const needed = neededPermissions({
     groups: groups.map(({ name }) => name),
     observe: controller !== undefined && hasFlag(controller, "--observe"),
-    leaseNamespace: controller && hasFlag(controller, "--leader-elect") ? controller.metadata.namespace : undefined,
+    leaseNamespace: controller?.metadata.namespace,
+    handOffNamespace: (await patient.policies()).some(({ spec = {} }) => "handOff" in spec)
+      ? controller?.metadata.namespace
+      : undefined,
     webhookNamespace: controller && hasFlag(controller, "--webhook-listen") ? controller.metadata.namespace : undefined,
   });
   const allowed = await Promise.all(needed.map((permission) => isAllowed(client, account, permission)));

@@ -4,7 +4,8 @@ import { compareText, groupBy, keyOf } from "../../api/objects.js";
 import { timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
-import { admit, type FleetView } from "../../decide/retirement/admission.js";
+import type { Caution } from "../../decide/audit/cautions.js";
+import { type Admission, admit, type FleetView } from "../../decide/retirement/admission.js";
 import { waitsOf } from "../../decide/retirement/progress.js";
 import {
   type RetiringNode,
@@ -23,6 +24,7 @@ import { blockerKey } from "../../decide/status/status.js";
 import { readNodePods } from "../../snapshot/pods.js";
 import type { Reader } from "../../snapshot/reader.js";
 import type { ShownBlocker } from "../shared/blockers.js";
+import { deadlineWarnings } from "./deadlines.js";
 
 export interface PodForecast {
   /** As `namespace/name`. */
@@ -32,6 +34,8 @@ export interface PodForecast {
   /** Its workload has no Ready pod for a while. */
   downtime: boolean;
   forcedAt?: string;
+  /** What its owner should know, although nothing blocks. */
+  warnings?: Caution[];
 }
 
 export interface NodeForecast {
@@ -54,13 +58,15 @@ export interface Forecast {
   nodes: NodeForecast[];
   /** Retirements that would touch nothing. */
   idle: { retirement: string; outcome: "AlreadyGone" | "Finished"; message: string }[];
+  /** Where the retirements as a whole may not go as their author expects. */
+  warnings: string[];
 }
 
 /** What the controller would do with these retirements, which are among the fleet's. It only reads. */
 export async function forecast(reader: Reader, known: FleetView, concerned: NodeRetirement[]): Promise<Forecast> {
   const nodeNamed = new Map(known.nodes.map((node) => [node.metadata.name, node]));
   const byNode = groupBy(known.retirements, ({ spec }) => spec.nodeName);
-  const result: Forecast = { nodes: [], idle: [] };
+  const result: Forecast = { nodes: [], idle: [], warnings: [] };
   const cases = new Map<string, { retiring: RetiringNode; pods: NodePods }>();
   for (const retirement of concerned) {
     const { nodeName } = retirement.spec;
@@ -83,11 +89,14 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
   });
   const fleet = { ...known, retirements };
   const retiringNodes = [...cases.values()].map(({ retiring }) => retiring);
-  const companionsOf = companions(retiringNodes, fleet);
+  const admission = admit(fleet);
+  const companionsOf = companions(retiringNodes, fleet, admission);
   for (const { retiring, pods } of cases.values()) {
-    const preview = previewNode(retiring.node, pods, fleet, companionsOf(retiring));
+    const preview = previewNode(retiring.node, pods, fleet, companionsOf(retiring), admission);
     if (preview) result.nodes.push(nodeForecast(retiring, preview));
   }
+  const withPods = [...cases.values()].map(({ retiring, pods }) => ({ retiring, pods: pods.pods }));
+  result.warnings.push(...deadlineWarnings(withPods, fleet));
   result.nodes.sort(
     (a, b) => Number(b.blockers.length > 0) - Number(a.blockers.length > 0) || compareText(a.node, b.node),
   );
@@ -98,8 +107,11 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
  * Which nodes drain at the same time as one of them, and so cannot keep its workloads serving. For a node that has to
  * wait that is not known yet, so it is every node that the policy's limit does not rule out.
  */
-function companions(retiringNodes: RetiringNode[], fleet: FleetView): (retiring: RetiringNode) => string[] {
-  const { startWaits } = admit(fleet);
+function companions(
+  retiringNodes: RetiringNode[],
+  fleet: FleetView,
+  { startWaits }: Admission,
+): (retiring: RetiringNode) => string[] {
   const nameOf = ({ node }: RetiringNode): string => node.metadata.name;
   const first = retiringNodes.filter((retiring) => !startWaits.get(nameOf(retiring))?.length);
   const pools = groupBy(fleet.nodes, (node) => governingPolicy(node, fleet.policies)?.name ?? "");
@@ -154,12 +166,13 @@ function nodeForecast(retiring: RetiringNode, { nodeWaits, pods, blockers, machi
     reason: primary.spec.reason,
     policy: policyName,
     start,
-    pods: pods.map(({ pod, route, note, downtime, forcedAt, waits: [wait] }) => ({
+    pods: pods.map(({ pod, route, note, downtime, forcedAt, waits: [wait], cautions }) => ({
       pod: keyOf(pod.metadata),
       action: route,
       why: (route === "blocked" ? wait?.reason : (note ?? wait?.message)) ?? "",
       downtime,
       forcedAt: forcedAt === undefined ? undefined : timestamp(forcedAt),
+      warnings: cautions.length > 0 ? cautions : undefined,
     })),
     blockers: merged(blockers, true),
     waits: merged(passing, false),

@@ -1,10 +1,10 @@
-import { count, plainText } from "../../api/text.js";
 import { findingText } from "../../git/findings.js";
 import { causeOf, heldPods, type ShownBlocker } from "../shared/blockers.js";
+import { code, escaped, header, omitted, row, within } from "../shared/markdown.js";
 import { sentence } from "../shared/output.js";
 import type { NodeForecast } from "./forecast.js";
 import { fatesOf, type Report, UNFORESEEN } from "./report.js";
-import { closingOf, moversOf, remarksOf, settingOf, whyOf } from "./wording.js";
+import { closingOf, moversOf, podWarningsOf, remarksOf, settingOf, whyOf } from "./wording.js";
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const BUDGET = { findings: 10_000, remarks: 5000, overview: 15_000, nodes: 30_000 };
@@ -49,6 +49,7 @@ function section(node: NodeForecast, folded: boolean): string {
   const body = [
     escaped(sentence(settingOf(node)) + (node.reason ? ` Reason: ${node.reason}` : "")),
     within(BUDGET.nodes / 3, [...node.blockers, ...node.waits].map(bullet), "\n", "wait"),
+    within(BUDGET.nodes / 6, podWarningsOf(node).map(warningBullet), "\n", "warning"),
     rows.length > 0 && [header("Pod", "Action", "Downtime", "Why"), ...rows].join("\n"),
     movers.length > rows.length && omitted(movers.length - rows.length, "pod"),
     escaped(closingOf(node).join(" ")),
@@ -60,45 +61,13 @@ function section(node: NodeForecast, folded: boolean): string {
   return `<details${open}><summary><code>${node.node}</code></summary>\n\n${text}\n\n</details>`;
 }
 
+function warningBullet({ pods, kind, message, remedy }: ReturnType<typeof podWarningsOf>[number]): string {
+  const what = escaped(sentence(`${pods.length > 1 ? "Each" : "It"} ${message}`));
+  return `- **Warning: ${kind}** (${escaped(pods.join(", "))}). ${what}\n  _${escaped(sentence(remedy))}_`;
+}
+
 function bullet(blocker: ShownBlocker): string {
   const pods = heldPods(blocker);
   const title = `**${blocker.stalled ? "Blocked" : "Waits"}: ${blocker.reason}**${pods && ` (${escaped(pods)})`}`;
   return `- ${title}. ${escaped(sentence(causeOf(blocker)))}\n  _${escaped(sentence(blocker.remedy))}_`;
-}
-
-/** As many of the items as fit, and how many did not. */
-function within(budget: number, items: string[], separator: string, noun: string): string {
-  let left = budget;
-  const shown = items.filter((item) => (left -= item.length + separator.length) >= 0);
-  const rest = items.length - shown.length;
-  return shown.join(separator) + (rest > 0 ? `\n\n${omitted(rest, noun)}` : "");
-}
-
-function omitted(amount: number, noun: string): string {
-  return `_${count(amount, `more ${noun}`)} not shown; \`lastcall plan\` in a terminal lists them._`;
-}
-
-function header(...names: string[]): string {
-  return `${row(names)}\n${row(names.map(() => "---"))}`;
-}
-
-function row(cells: string[]): string {
-  return `| ${cells.join(" | ")} |`;
-}
-
-/** For text with no backtick, bar or backslash in it. */
-function code(text: string): string {
-  return `\`${text}\``;
-}
-
-/** Text stays text. No escape stops a forge from making links and mentions, so those words are set as code. */
-export function escaped(text: string): string {
-  const words = plainText(text, 2000).split(" ");
-  const safe = words.map((word) =>
-    word.replace(/[^`|\\]+|./g, (part) => {
-      if (/@|:\/\/|www\.|[#!]\d|:[a-z_+-]+:/i.test(part)) return code(part);
-      return part === "`" ? "&#96;" : part.replace(/[\\|*_[\]<>&~$]/g, "\\$&");
-    }),
-  );
-  return safe.join(" ").replace(/^[#+=-]|(?<=^\d+)[.)](?= )/, "\\$&");
 }

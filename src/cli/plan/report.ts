@@ -7,10 +7,9 @@ import { type Finding, review } from "../../git/findings.js";
 import { readManifests } from "../../git/manifests.js";
 import type { KubeClient } from "../../kube/client.js";
 import { NODES, POLICIES, RETIREMENTS } from "../../kube/resources.js";
-import { ClusterApiProvider } from "../../providers/cluster-api.js";
-import { KarpenterProvider } from "../../providers/karpenter.js";
 import { DirectReader } from "../../snapshot/reader.js";
 import { chooseNodes, listIfPresent } from "../shared/cluster.js";
+import { withOwners } from "../shared/owners.js";
 import { refuseInvalid, retirementOf, type SpecFlags } from "../retire.js";
 import { type Forecast, forecast, type PodForecast } from "./forecast.js";
 import { type Applied, type Live, propose } from "./proposal.js";
@@ -29,7 +28,7 @@ export interface Report extends Forecast {
   findings: Finding[];
 }
 
-export const UNFORESEEN = "A plan cannot foresee admission webhooks, quota, the scheduler or the cloud.";
+export const UNFORESEEN = "A plan cannot foresee admission webhooks, quota, free capacity or the cloud.";
 
 const FATES: [Route, string][] = [
   ["surge", "surged"],
@@ -55,25 +54,16 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
   const errors = findings.filter(({ severity }) => severity === "error").length;
   if (errors > 0) {
     const summary = `Nothing was planned: the files have ${count(errors, "error")}.`;
-    return { verdict: "invalid", summary, nodes: [], idle: [], notes: [], findings };
+    return { verdict: "invalid", summary, nodes: [], idle: [], warnings: [], notes: [], findings };
   }
 
-  const stop = new AbortController();
-  const karpenter = new KarpenterProvider(client);
-  const providers = [karpenter, new ClusterApiProvider(client)];
-  try {
-    await Promise.all(providers.map((provider) => provider.start(stop.signal)));
-    // What this account may not read says nothing about the controller, so it must not show as a blocker.
-    const readable = providers.filter(({ owners }) => owners.availability.state !== "unreadable");
-    const unread = providers
-      .filter((provider) => !readable.includes(provider))
-      .map(({ owners: { kind } }) => `The plan cannot list ${kind.plural}.${kind.group}, and leaves them out.`);
+  return withOwners(client, async ({ machineOf, nodeClaimOf, unread }) => {
     const live: Live = {
       now: Date.now(),
       nodes,
       retirements,
       policies,
-      nodeClaimOf: (node) => karpenter.ownerOf(node),
+      nodeClaimOf,
     };
     const named = await retirementsFor(await chooseNodes(client, request.names, request.selector), request, live);
     const { concerned, notes, ...proposed } = propose(live, [...accepted.map(({ object }) => object), ...named]);
@@ -81,7 +71,7 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
       ...proposed,
       now: live.now,
       nodes,
-      machineOf: (node: Node) => readable.map((provider) => provider.describe(node)).find(Boolean),
+      machineOf,
     };
     const foreseen = await forecast(new DirectReader(client, { notOlderThan: "0" }), fleet, concerned);
     const stalls = findings.some(({ severity }) => severity === "stalled");
@@ -93,9 +83,7 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
       notes: [...notes, ...unread, ...nowhereToGo(foreseen, nodes)],
       findings,
     };
-  } finally {
-    stop.abort();
-  }
+  });
 }
 
 /** What `retire` would write. With no flags, a node that is already retiring is planned as it stands. */
@@ -133,7 +121,20 @@ function summaryOf({ nodes }: Forecast, stalls: boolean): string {
   const pods = nodes.flatMap((node) => node.pods);
   const blocked = nodes.filter(({ blockers }) => blockers.length > 0).length;
   const down = pods.filter(({ downtime }) => downtime).length;
+  const drops = pods.filter(({ warnings }) => warnings?.some(({ kind }) => kind === "DropsRequests")).length;
+  const dropping = drops > 0 ? ` ${count(drops, "pod")} may drop requests.` : "";
   const total = count(nodes.length, "node");
   const head = blocked > 0 ? `${blocked} of ${total} would be blocked` : `${total} would be drained`;
-  return `${stalled}${head}, with ${down > 0 ? `downtime for ${count(down, "pod")}` : "no downtime"}. Pods: ${fatesOf(pods)}.`;
+  return `${stalled}${head}, with ${down > 0 ? `downtime for ${count(down, "pod")}` : "no downtime"}. Pods: ${fatesOf(pods)}.${dropping}${haltsOf(nodes)}`;
+}
+
+const HALTS: Record<string, string> = { Paused: "paused", Frozen: "frozen", Soaking: "waiting for a soak" };
+
+/** These waits do not block, but a reader who sees only the summary would expect the nodes to go now. */
+function haltsOf(nodes: Forecast["nodes"]): string {
+  const sentences = Object.entries(HALTS).map(([reason, state]) => {
+    const amount = nodes.filter(({ waits }) => waits.some((wait) => wait.reason === reason)).length;
+    return amount > 0 ? ` ${count(amount, "node")} ${amount === 1 ? "is" : "are"} ${state}.` : "";
+  });
+  return sentences.join("");
 }

@@ -1,10 +1,10 @@
 import type { Route } from "../../decide/drain/model.js";
 import { findingText } from "../../git/findings.js";
 import { showBlocker } from "../shared/blockers.js";
-import type { Colour, Output, Span } from "../shared/output.js";
+import { type Colour, type Output, sentence, type Span } from "../shared/output.js";
 import type { NodeForecast } from "./forecast.js";
 import { type Report, UNFORESEEN } from "./report.js";
-import { closingOf, moversOf, remarksOf, settingOf, whyOf } from "./wording.js";
+import { closingOf, moversOf, podWarningsOf, remarksOf, settingOf, whyOf } from "./wording.js";
 
 const COLOURS: Partial<Record<Route, Colour>> = { surge: "green", delete: "yellow", blocked: "red" };
 
@@ -33,5 +33,11 @@ function showNode(output: Output, node: NodeForecast): void {
   for (const blocker of [...node.blockers, ...node.waits]) {
     output.line();
     showBlocker(output, blocker, { now: Date.now(), indent: 2 });
+  }
+  for (const { pods, kind, message, remedy } of podWarningsOf(node)) {
+    output.line();
+    output.line([{ text: "Warning", colour: "yellow" }, pods.join(", "), { text: `(${kind})`, colour: "dim" }], 2);
+    output.line(`${pods.length > 1 ? "Each" : "It"} ${message}`, 4);
+    output.line(sentence(remedy), 4);
   }
 }

@@ -1,4 +1,5 @@
 // What the terminal and Markdown forms of a plan both say.
+import { groupBy } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
 import { sentence } from "../shared/output.js";
 import type { NodeForecast, PodForecast } from "./forecast.js";
@@ -23,15 +24,30 @@ export function closingOf({ pods, ending }: NodeForecast): string[] {
   ];
 }
 
+/** Each warning that has a remedy, once, with all the pods that it is about. The others are only in the JSON. */
+export function podWarningsOf({
+  pods,
+}: NodeForecast): { pods: string[]; kind: string; message: string; remedy: string }[] {
+  const all = pods.flatMap(({ pod, warnings = [] }) =>
+    warnings.flatMap(({ kind, message, remedy }) => (remedy ? [{ pod, kind, message, remedy }] : [])),
+  );
+  return [...groupBy(all, ({ message, remedy }) => message + remedy).values()].flatMap((group) =>
+    group
+      .slice(0, 1)
+      .map(({ kind, message, remedy }) => ({ pods: group.map(({ pod }) => pod), kind, message, remedy })),
+  );
+}
+
 export function whyOf({ why, forcedAt }: PodForecast): string {
   return forcedAt ? `${why}; forced at ${forcedAt}` : why;
 }
 
 /** A folder of finished retirements must not bury the rest. */
-export function remarksOf({ notes, idle }: Report): string[] {
+export function remarksOf({ warnings, notes, idle }: Report): string[] {
   const gone = idle.filter(({ outcome }) => outcome === "AlreadyGone");
   const finished = idle.filter(({ outcome }) => outcome === "Finished").map(({ retirement }) => retirement);
   return [
+    ...warnings.map((warning) => `Warning: ${warning}`),
     ...notes,
     ...gone.map(({ retirement, message }) => `NodeRetirement ${retirement} would touch nothing. ${sentence(message)}`),
     ...(finished.length > 0 ? [`Already finished: ${listSome(finished)}.`] : []),

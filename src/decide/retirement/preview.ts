@@ -3,6 +3,7 @@ import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
+import { type Caution, cautionsOf } from "../audit/cautions.js";
 import { type Admission, admit, type FleetView } from "./admission.js";
 import { assess } from "./assess.js";
 import { expiredDeadline } from "./gates.js";
@@ -22,6 +23,7 @@ export interface PodPreview {
   /** When a deadline deletes it, if it is still held then. */
   forcedAt?: number;
   waits: Wait[];
+  cautions: Caution[];
 }
 
 export interface NodePreview {
@@ -78,11 +80,13 @@ export function previewNode(
     policyName: retiring.policyName,
     nodeWaits,
     machine,
-    pods: steps.map(({ pod, route, note, disruption, waits = [], action }) => {
+    pods: steps.map((step) => {
+      const { pod, route, note, disruption, waits = [], action } = step;
       const own = action?.kind === "release" ? [] : waits;
       const forcedAt = route === "blocked" || route === "complete" ? own[0]?.forcedAt : undefined;
       const downtime = deleted.has(pod.metadata.uid) ? losesAll(pod) : disruption === "Downtime" && route !== "blocked";
-      return { pod, route, note, downtime, forcedAt, waits: own };
+      const cautions = cautionsOf(step, pods.views.get(pod.metadata.uid), context);
+      return { pod, route, note, downtime, forcedAt, waits: own, cautions };
     }),
     blockers: [...nodeWaits.filter(needsPerson), ...waitsOf(blocked)],
   };

@@ -1,0 +1,88 @@
+// A workload's fate in words.
+import { groupBy } from "../../api/objects.js";
+import type { Wait } from "../../api/waits.js";
+import type { PodVerdict, Verdict } from "../../decide/audit/verdicts.js";
+import type { Route } from "../../decide/drain/model.js";
+import { blockerKey } from "../../decide/status/status.js";
+import { causeOf } from "../shared/blockers.js";
+import { sentence } from "../shared/output.js";
+import type { Survey, WorkloadAudit } from "./survey.js";
+
+/** One entry of the JSON output. Its fields are public API. */
+export interface Row {
+  namespace: string;
+  kind: string;
+  name: string;
+  verdict: Verdict;
+  reason: string;
+  /** Empty when there is nothing to do. */
+  remedy: string;
+}
+
+const FATES: Record<Route, string> = {
+  surge: "replaced first, then evicted",
+  evict: "evicted",
+  delete: "deleted",
+  complete: "waited for",
+  blocked: "blocked",
+  stay: "stays with its node",
+  gone: "already gone",
+};
+
+const AVOID_DOWNTIME = "plan for the restart, or run a second replica that can serve meanwhile";
+
+export function rowOf({ owner: { namespace, kind, name }, verdict, worst, pods }: WorkloadAudit): Row {
+  const blockers = firstOfEach(
+    pods.filter((pod) => pod.verdict === "blocked").flatMap(({ waits }) => waits),
+    ({ reason }) => reason,
+  );
+  const cautions = firstOfEach(
+    [worst, ...pods].flatMap((pod) => pod.cautions),
+    (caution) => caution.kind,
+  );
+  const reasons = [
+    ...(blockers.length > 0 ? blockers.map(describe) : [fateOf(worst)]),
+    ...cautions.map(({ message }) => `it ${message}`),
+  ];
+  // What lifts a blocker comes alone, because it may end in a command that someone will copy.
+  const remedies = (blockers.length > 0 ? blockers : cautions).flatMap(({ remedy }) => remedy ?? []);
+  if (verdict === "downtime") remedies.unshift(AVOID_DOWNTIME);
+  return { namespace, kind, name, verdict, reason: paragraph(reasons), remedy: paragraph(remedies) };
+}
+
+/** A row for each object that stops whole nodes, such as an opted-out Node or a Stalled policy. */
+export function nodeRows(blockers: Survey["nodeBlockers"]): Row[] {
+  return firstOfEach(
+    blockers.map(({ wait }) => wait),
+    blockerKey,
+  ).map((wait) => {
+    const { namespace = "", kind, name } = wait.object;
+    return {
+      namespace,
+      kind,
+      name,
+      verdict: "blocked",
+      reason: sentence(describe(wait)),
+      remedy: sentence(wait.remedy),
+    };
+  });
+}
+
+function describe(wait: Wait): string {
+  const cause = causeOf({ reason: wait.reason, object: wait.object, message: wait.message, remedy: wait.remedy });
+  return wait.reason === wait.object.kind ? cause : `${wait.reason}: ${cause}`;
+}
+
+function fateOf({ verdict, route, note, waits: [wait] }: PodVerdict): string {
+  const why = note ?? wait?.message;
+  const fate = verdict === "downtime" ? `its last Ready pod is ${FATES[route]}` : FATES[route];
+  return why ? `${fate} (${why})` : fate;
+}
+
+function paragraph(sentences: string[]): string {
+  return sentences.map(sentence).join(" ");
+}
+
+function firstOfEach<T>(items: T[], key: (item: T) => string): T[] {
+  return [...groupBy(items, key).values()].flatMap((group) => group.slice(0, 1));
+}

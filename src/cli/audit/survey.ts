@@ -1,0 +1,71 @@
+// Judges nodes one by one, and gathers their pods' fates by workload.
+import type { KubeObject, LabelSelector, Node, StringMap } from "../../api/k8s.js";
+import { compareText, groupBy, keyOf } from "../../api/objects.js";
+import type { Wait } from "../../api/waits.js";
+import { auditNode, type PodVerdict, type Verdict, worseFirst } from "../../decide/audit/verdicts.js";
+import { termsOf } from "../../decide/policy/terms.js";
+import type { FleetView } from "../../decide/retirement/gate.js";
+import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resources.js";
+import { readNodePods } from "../../snapshot/pods.js";
+import type { Reader } from "../../snapshot/reader.js";
+
+export type Fleet = Omit<FleetView, "retirements">;
+
+export interface WorkloadAudit {
+  owner: PodVerdict["owner"];
+  verdict: Verdict;
+  /** The worst pod. */
+  worst: PodVerdict;
+  pods: PodVerdict[];
+  /** The owner's labels, under those of its pod. */
+  labels: StringMap;
+  /** The owner's, where its kind is known. */
+  selector: LabelSelector | undefined;
+}
+
+export interface Survey {
+  /** Worst first, and within a verdict those with advice first. */
+  workloads: WorkloadAudit[];
+  /** What stops whole nodes, with the name of each. */
+  nodeBlockers: { node: string; wait: Wait }[];
+}
+
+type Owner = KubeObject & { spec: { selector?: LabelSelector } };
+const OWNERS = [DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, JOBS] as Resource[] as Resource<Owner>[];
+
+export async function survey(
+  reader: Reader,
+  fleet: Fleet,
+  nodes: readonly Node[],
+  onJudged?: (amount: number) => void,
+): Promise<Survey> {
+  const verdicts: PodVerdict[] = [];
+  const nodeBlockers: Survey["nodeBlockers"] = [];
+  for (const [index, node] of nodes.entries()) {
+    const { name } = node.metadata;
+    const { policy } = termsOf(node, [], fleet.policies);
+    const { blockers, pods } = auditNode(node, await readNodePods(reader, name, { policy }), fleet);
+    verdicts.push(...pods);
+    nodeBlockers.push(...blockers.map((wait) => ({ node: name, wait })));
+    onJudged?.(index + 1);
+  }
+  const workloads: WorkloadAudit[] = [];
+  for (const pods of groupBy(verdicts, ({ owner }) => owner.uid).values()) {
+    const worst = pods.reduce((a, b) => ((worseFirst(b, a) || adviceFirst(b, a)) < 0 ? b : a));
+    const { owner, verdict, pod } = worst;
+    const resource = OWNERS.find(({ kind }) => kind === owner.kind);
+    const found = resource ? await reader.find(resource, { namespace: owner.namespace, name: owner.name }) : [];
+    const object = found.find(({ metadata }) => metadata.uid === owner.uid);
+    const labels = { ...object?.metadata.labels, ...pod.metadata.labels };
+    workloads.push({ owner, verdict, worst, pods, labels, selector: object?.spec.selector });
+  }
+  workloads.sort(
+    (a, b) => worseFirst(a, b) || adviceFirst(a.worst, b.worst) || compareText(keyOf(a.owner), keyOf(b.owner)),
+  );
+  return { workloads, nodeBlockers };
+}
+
+function adviceFirst(a: PodVerdict, b: PodVerdict): number {
+  const hasAdvice = ({ cautions }: PodVerdict): number => Number(cautions.some(({ remedy }) => remedy));
+  return hasAdvice(b) - hasAdvice(a);
+}

@@ -1,0 +1,80 @@
+// What would happen to each workload if every node were retired, one at a time, by the controller's own decisions.
+import type { Node, Pod } from "../../api/k8s.js";
+import { MIRROR_POD } from "../../api/marks.js";
+import { controllerOf } from "../../api/objects.js";
+import { timestamp } from "../../api/time.js";
+import type { NodeRetirement } from "../../api/types.js";
+import { needsPerson, type Wait } from "../../api/waits.js";
+import type { NodePods, Route } from "../drain/model.js";
+import { isLive } from "../drain/pods.js";
+import type { FleetView } from "../retirement/gate.js";
+import { closedGates } from "../retirement/gates.js";
+import { type PodPreview, previewNode } from "../retirement/preview.js";
+import { retiringNodeOf } from "../retirement/retiring-node.js";
+import type { Workload } from "../surge/model.js";
+import { identityOf } from "../triggers/occurrence.js";
+import type { Caution } from "./cautions.js";
+
+/** Worst first. */
+export const VERDICTS = ["blocked", "downtime", "dropsRequests", "safe"] as const;
+export type Verdict = (typeof VERDICTS)[number];
+
+/** One pod's fate. It keeps little of the snapshot, so that those of a whole cluster fit in memory. */
+export interface PodVerdict {
+  pod: Pod;
+  owner: Workload["owner"];
+  policyName: string | undefined;
+  verdict: Verdict;
+  route: Route;
+  note: string | undefined;
+  /** For a blocked pod, what blocks it. */
+  waits: Wait[];
+  cautions: Caution[];
+}
+
+export interface NodeAudit {
+  /** What would keep the node from starting until someone acts. */
+  blockers: Wait[];
+  pods: PodVerdict[];
+}
+
+/** Judges the node as a new retirement with no deadline would, whatever retirements it has now. */
+export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "retirements">): NodeAudit {
+  const { name } = node.metadata;
+  const planned: NodeRetirement = {
+    metadata: { name, uid: `planned-${name}`, resourceVersion: "", creationTimestamp: timestamp(known.now) },
+    spec: identityOf(node),
+  };
+  const fleet = { ...known, retirements: [planned] };
+  const retiring = retiringNodeOf(node, [planned], fleet.policies, fleet.now);
+  // Waits that pass, such as for a window or a slot, say nothing about the workloads.
+  const blockers = retiring ? closedGates(retiring, { ...fleet, starting: [] }, false).waits.filter(needsPerson) : [];
+  const admission = { startWaits: new Map([[name, blockers]]), wakeAt: undefined };
+  const preview = previewNode(node, pods, fleet, [], admission);
+  const running = (preview?.pods ?? []).filter(({ pod }) => isLive(pod) && !pod.metadata.annotations?.[MIRROR_POD]);
+  return {
+    blockers,
+    pods: running.map((fate) => {
+      const { pod, route, note, waits, cautions } = fate;
+      const owner = pods.views.get(pod.metadata.uid)?.workload.owner ?? directOwner(pod);
+      return { pod, owner, policyName: preview?.policyName, verdict: verdictOf(fate), route, note, waits, cautions };
+    }),
+  };
+}
+
+export function verdictOf({ route, downtime, cautions }: Pick<PodPreview, "route" | "downtime" | "cautions">): Verdict {
+  if (route === "blocked") return "blocked";
+  if (downtime) return "downtime";
+  return cautions.some(({ kind }) => kind === "DropsRequests") ? "dropsRequests" : "safe";
+}
+
+/** Negative when `a` is the worse. */
+export function worseFirst(a: { verdict: Verdict }, b: { verdict: Verdict }): number {
+  return VERDICTS.indexOf(a.verdict) - VERDICTS.indexOf(b.verdict);
+}
+
+/** For a pod that stays with its node, whose owners are not read. */
+function directOwner(pod: Pod): Workload["owner"] {
+  const { kind, name, uid } = controllerOf(pod) ?? { ...pod.metadata, kind: "Pod" };
+  return { kind, namespace: pod.metadata.namespace ?? "", name, uid };
+}
