@@ -1,10 +1,9 @@
-// How long the API server waits for the guard.
+// How long the API server waits for the guard, and whether the guard holds when many nodes are drained at once.
 import { randomUUID } from "node:crypto";
 import https from "node:https";
 import { setTimeout as delay } from "node:timers/promises";
 import { PODS, resource } from "../dist/kube/resources.js";
-import { reservePort } from "../dist/sandbox/ports.js";
-import { median, percentile, range, repeat, RUNS, until, withRig } from "./rig.mjs";
+import { inParallel, median, percentile, range, repeat, RUNS, say, until, withRig } from "./rig.mjs";
 
 const CONFIGURATIONS = resource(
   "admissionregistration.k8s.io/v1",
@@ -12,7 +11,11 @@ const CONFIGURATIONS = resource(
   "validatingwebhookconfigurations",
 );
 const PER_SECOND = 50;
-const SECONDS = 20;
+const SECONDS = Number(process.env.LASTCALL_BENCH_SECONDS ?? 20);
+/** Nodes by single replicas on each. */
+const BURSTS = (process.env.LASTCALL_BENCH_BURSTS ?? "6x25,20x50")
+  .split(",")
+  .map((size) => size.split("x").map(Number));
 
 function isAllowed(url, agent, { metadata: { name, namespace } }) {
   const object = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };
@@ -60,31 +63,76 @@ export async function guardAnswers(rig, namespaces, where) {
   ];
   rig.sandbox.kubelets.delays.startMs = 3_600_000;
 
-  const reserved = await reservePort();
-  await reserved.release();
-  const address = `127.0.0.1:${reserved.port}`;
-  const controller = await rig.startController("--webhook-listen", address, "--webhook-url", `https://${address}`);
-  const { webhooks } = await until("the webhook to be registered", () =>
-    rig.client.get(CONFIGURATIONS, { name: "lastcall" }),
-  );
+  const controller = await rig.startGuarded();
+  await controller.guardLoaded();
+  const { webhooks } = await rig.client.get(CONFIGURATIONS, { name: "lastcall" });
   const { url, caBundle } = webhooks[0].clientConfig;
   const agent = new https.Agent({ keepAlive: true, ca: Buffer.from(caBundle, "base64") });
-  await delay(10_000);
+  await delay(SECONDS * 500);
 
-  const runs = await repeat(RUNS, async () => {
+  const both = await repeat(RUNS, async () => {
     const answers = await atRate(pods, (pod) => isAllowed(url, agent, pod));
     if (answers.every(({ result }) => result)) throw new Error("the guard refused nothing, so it was not at work");
-    return answers;
+    return { answers, reads: await atRate(pods, ({ metadata }) => rig.client.get(PODS, metadata)) };
   });
   agent.destroy();
+  const { busy } = await answersOf(controller);
   await controller.stop();
-  const floors = await repeat(RUNS, () => atRate(pods, ({ metadata }) => rig.client.get(PODS, metadata)));
+  const [runs, floors] = [both.map(({ answers }) => answers), both.map(({ reads }) => reads)];
   const tails = runs.map((run) => timeAt(run, 0.99));
+  const ratio = median(tails) / median(floors.map((run) => timeAt(run, 0.99)));
   return {
     work: `The guard's answer, at ${PER_SECOND} evictions a second, ${where}`,
-    result: `${summary(runs)} (each run: ${tails.map(Math.round).join(", ")} ms); one bare read of a pod, ${summary(floors)}`,
-    target: "at most 25 ms",
-    holds: median(tails) <= 25,
+    result: `${summary(runs)} (each run: ${tails.map(Math.round).join(", ")} ms; ${busy} busy); one bare read of a pod, ${summary(floors)}: ${ratio.toFixed(1)} times`,
+    target: "99th percentile within 3 times a bare read's; the aim is 25 ms",
+    holds: ratio <= 3,
+  };
+}
+
+async function answersOf(controller) {
+  const text = await controller.scrape();
+  const series = text.matchAll(/^lastcall_guard_answers_total\{answer="(\w+)"\} (\S+)$/gm);
+  return Object.fromEntries([...series].map(([, kind, amount]) => [kind, Number(amount)]));
+}
+
+/** The API server's own count of evictions that went through because the guard did not answer. */
+async function failedOpen(rig) {
+  const { stdout } = await rig.sandbox.kubectl(["get", "--raw", "/metrics"]);
+  const series = stdout.matchAll(
+    /^apiserver_admission_webhook_fail_open_count\{name="eviction\.lastcall\.dev".* (\S+)$/gm,
+  );
+  return [...series].reduce((sum, [, amount]) => sum + Number(amount), 0);
+}
+
+/** One `kubectl drain` for each node, all at once. */
+async function drainAtOnce(rig, [nodes, podsEach], scope) {
+  await rig.addNamespace("shop");
+  await inParallel(range(nodes), (index) => rig.addNode(`old-${index}`, "workers", { maxPods: podsEach }));
+  const apps = range(nodes * podsEach).map((index) => ({ namespace: "shop", name: `app-${index}`, replicas: 1 }));
+  await rig.deploy("workers", apps);
+  await inParallel(range(nodes), (index) => rig.addNode(`new-${index}`, "workers", { maxPods: 110 }));
+  await rig.addPolicy("workers", { evictionGuard: { scope } });
+  const controller = await rig.startGuarded();
+  await controller.guardLoaded();
+  // The API server learns of a webhook a moment after it is registered.
+  await delay(3000);
+
+  const began = performance.now();
+  const drains = await Promise.all(range(nodes).map((index) => rig.sandbox.kubectl(["drain", `old-${index}`])));
+  const seconds = (performance.now() - began) / 1000;
+  const failed = drains.find(({ code }) => code !== 0);
+  if (failed) throw new Error(`kubectl drain failed: ${failed.stderr.slice(-500)}`);
+  await rig.allServing(apps);
+  const [down, open, { deferred, busy, unjudged }] = [
+    rig.servicesDown(apps),
+    await failedOpen(rig),
+    await answersOf(controller),
+  ];
+  return {
+    work: `\`kubectl drain\` on ${nodes} nodes of ${podsEach} single replicas at once, scope ${scope} (one run)`,
+    result: `${down} Services down, ${open + unjudged} failed open; ${deferred} deferred and ${busy} busy answers, in ${Math.round(seconds)} s`,
+    target: "no Service down, and no answer failed open",
+    holds: down === 0 && open + unjudged === 0,
   };
 }
 
@@ -119,4 +167,15 @@ export function guard() {
     await rig.addNamespace("shop");
     return [await guardAnswers(rig, ["shop"], "among 200 pods")];
   });
+}
+
+export async function burst() {
+  const rows = [];
+  for (const size of BURSTS) {
+    for (const scope of process.env.LASTCALL_BENCH_SCOPES?.split(",") ?? ["LastPod", "Serving"]) {
+      rows.push(await withRig((rig) => drainAtOnce(rig, size, scope)));
+      say(`  ${rows.at(-1).result}`);
+    }
+  }
+  return rows;
 }

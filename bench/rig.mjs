@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { identityOf } from "../dist/decide/triggers/occurrence.js";
 import * as kinds from "../dist/kube/resources.js";
 import { WatchCache } from "../dist/kube/watch-cache.js";
+import { reservePort } from "../dist/sandbox/ports.js";
 import { OwnedProcess } from "../dist/sandbox/process.js";
 import { Sandbox } from "../dist/sandbox/sandbox.js";
 import { waitFor } from "../dist/sandbox/wait.js";
@@ -58,6 +59,14 @@ class Rig {
     this.controllers.push(controller);
     await controller.ready;
     return controller;
+  }
+
+  /** A controller that serves the webhooks too. */
+  async startGuarded(...flags) {
+    const reserved = await reservePort();
+    await reserved.release();
+    const address = `127.0.0.1:${reserved.port}`;
+    return this.startController("--webhook-listen", address, "--webhook-url", `https://${address}`, ...flags);
   }
 
   async addNamespace(name) {
@@ -154,9 +163,18 @@ class Controller {
     });
   }
 
+  guardLoaded() {
+    const lines = ["serving the webhooks", "the eviction guard's cache is loaded"];
+    return until("the guard to load", () => lines.every((line) => this.process.stdout.includes(line)), 100);
+  }
+
+  async scrape() {
+    return (await fetch(`http://127.0.0.1:${this.port}/metrics`)).text();
+  }
+
   /** The sum of a metric's series. */
   async metrics(...names) {
-    const text = await (await fetch(`http://127.0.0.1:${this.port}/metrics`)).text();
+    const text = await this.scrape();
     const series = [...text.matchAll(/^(\w+)\S* (\S+)$/gm)];
     return names.map((name) =>
       series.filter((match) => match[1] === name).reduce((sum, match) => sum + Number(match[2]), 0),

@@ -1,13 +1,13 @@
 // npm run bench [-- NAME...]
 import { availableParallelism, cpus } from "node:os";
 import { budget, reaction, wide } from "./drain.mjs";
-import { guard } from "./guard.mjs";
+import { burst, guard } from "./guard.mjs";
 import { RUNS, say } from "./rig.mjs";
 import { roll } from "./roll.mjs";
 import { scale } from "./scale.mjs";
 import { takeover } from "./takeover.mjs";
 
-const ALL = { budget, wide, reaction, takeover, roll, guard, scale };
+const ALL = { budget, wide, reaction, takeover, roll, guard, burst, scale };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ALL);
 const unknown = names.find((name) => !Object.hasOwn(ALL, name));

@@ -52,8 +52,8 @@ async function addPods(rig, from, to) {
 }
 
 /** The controller releases all 600 pods, whose replacements never start. A second starts in mid-flight, and undoes it all. */
-async function underWay(rig, old) {
-  const first = await rig.startController();
+async function underWay(rig, old, start) {
+  const first = await start();
   await Promise.all(old.map((node) => rig.retire(node)));
   const released = async () =>
     (await rig.client.list(PODS, { labelSelector: "lastcall.dev/released", notOlderThan: "0" })).items.length;
@@ -62,7 +62,7 @@ async function underWay(rig, old) {
   const firstPeak = peakBytes(first);
   await first.stop();
 
-  const second = await rig.startController();
+  const second = await start();
   await delay(10_000);
   const began = performance.now();
   await Promise.all(old.map(({ metadata }) => rig.client.delete(RETIREMENTS, { name: metadata.name })));
@@ -76,8 +76,15 @@ async function underWay(rig, old) {
   return { bytes, readyMs: second.readyMs, undoMs };
 }
 
-async function footprint(rig, old) {
-  const runs = await repeat(RUNS, () => underWay(rig, old));
+/** Returns once the guard has every pod in its cache. */
+async function startWithGuard(rig, ...flags) {
+  const controller = await rig.startGuarded(...flags);
+  await controller.guardLoaded();
+  return controller;
+}
+
+async function footprint(rig, old, start = () => rig.startController()) {
+  const runs = await repeat(RUNS, () => underWay(rig, old, start));
   const middle = (key) => median(runs.map((run) => run[key]));
   return { bytes: middle("bytes"), readyMs: middle("readyMs"), undoMs: middle("undoMs") };
 }
@@ -94,6 +101,32 @@ async function writesServed(rig) {
   }
   if (writes.size === 0) throw new Error("the API server's metrics show no write at all");
   return writes;
+}
+
+/** In percent. */
+async function shareOfCore(controller) {
+  const shares = await repeat(RUNS, async () => {
+    const [cpuBefore] = await controller.metrics("process_cpu_seconds_total");
+    await delay(REST_SECONDS * 1000);
+    const [cpuAfter] = await controller.metrics("process_cpu_seconds_total");
+    return (100 * (cpuAfter - cpuBefore)) / REST_SECONDS;
+  });
+  return median(shares);
+}
+
+/** `busy` is the footprint with retirements under way. The cluster is as `atRest` left it. */
+async function withGuard(rig, busy) {
+  const controller = await startWithGuard(rig, "--leader-elect");
+  await delay(30_000);
+  const share = await shareOfCore(controller);
+  const peak = mebibytes(Math.max(busy.bytes, peakBytes(controller)));
+  await controller.stop();
+  return {
+    work: "1,000 nodes and 30,000 pods, with the guard on",
+    result: `${peak} MiB at the peak, with 20 retirements under way; ready in ${(busy.readyMs / 1000).toFixed(1)} s; ${share.toFixed(1)}% of a core at rest`,
+    target: "at most 250 MiB; under 5% at rest",
+    holds: peak <= 250 && share < 5,
+  };
 }
 
 /** On each node one pod has opted out, and one is under a budget at zero, so that its eviction is retried. */
@@ -136,17 +169,11 @@ async function atRest(rig, old, apps) {
   await delay(30_000);
 
   const before = await writesServed(rig);
-  const shares = await repeat(RUNS, async () => {
-    const [cpuBefore] = await controller.metrics("process_cpu_seconds_total");
-    await delay(REST_SECONDS * 1000);
-    const [cpuAfter] = await controller.metrics("process_cpu_seconds_total");
-    return (100 * (cpuAfter - cpuBefore)) / REST_SECONDS;
-  });
+  const share = await shareOfCore(controller);
   const writes = [...(await writesServed(rig))]
     .map(([name, total]) => [name, total - (before.get(name) ?? 0)])
     .filter(([, amount]) => amount > 0);
   await controller.stop();
-  const share = median(shares);
   return {
     work: "The same at rest, with 1,000 finished and 20 Blocked",
     result: `${share.toFixed(1)}% of a core; writes in ${RUNS * REST_SECONDS} s: ${writes.map(([name, amount]) => `${amount} ${name}`).join(", ")}`,
@@ -169,8 +196,11 @@ export function scale() {
       holds: mebibytes(large.bytes) <= 250 && large.bytes <= 1.3 * small.bytes && large.readyMs <= 5000,
     };
     say(`  ${memory.result}`);
+    const busy = await footprint(rig, old, () => startWithGuard(rig));
     const rest = await atRest(rig, old, apps);
     say(`  ${rest.result}`);
-    return [memory, rest, await guardAnswers(rig, NAMESPACES, "among 30,000 pods")];
+    const guarded = await withGuard(rig, busy);
+    say(`  ${guarded.result}`);
+    return [memory, rest, guarded, await guardAnswers(rig, NAMESPACES, "among 30,000 pods")];
   });
 }

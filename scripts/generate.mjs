@@ -26,7 +26,7 @@ function webhooksTemplate() {
   const service = { name: "lastcall", namespace: "NAMESPACE", port: "PORT" };
   const documents = WEBHOOK_KINDS.map((kind) => {
     const { apiVersion, kind: kindName } = kind.resource;
-    const webhooks = [defineWebhook(kind, "NAMESPACE", { service })];
+    const webhooks = kind.routes.map((route) => defineWebhook(route, "NAMESPACE", { service }));
     return toYaml({ apiVersion, kind: kindName, metadata: { name: "lastcall", labels: "LABELS" }, webhooks });
   });
   const yaml = documents

@@ -2,43 +2,62 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { messageOf } from "../api/text.js";
 import { MINUTE, SECOND } from "../api/time.js";
+import type { DeferralSource } from "../decide/drain/model.js";
 import {
   type EvictionDeferral,
   isEmpty,
+  isLeaving,
   type Ledger,
   leavingPods,
   nextLedgerChange,
   swept,
 } from "../decide/guard/deferrals.js";
-import type { DeferralSource } from "../decide/drain/model.js";
 import type { KubeClient } from "../kube/client.js";
 import { PODS } from "../kube/resources.js";
+import type { Fleet } from "../snapshot/fleet.js";
+import type { ClusterCache } from "./cache/cluster-cache.js";
 import type { Ledgers } from "./ledgers.js";
 
 const RETRY_MS = 5 * SECOND;
 const LONGEST_SLEEP_MS = 10 * MINUTE;
+// Siblings tend to go together, and this lets them share one write.
+const AFTER_POD_GONE_MS = 2 * SECOND;
 
-/** What the controller needs to know of the ledgers. It also ends their claims on time, and removes what is spent. */
-export class Claims implements DeferralSource {
-  private readonly surges = new Map<string, EvictionDeferral[]>();
-  private readonly leaving = new Map<string, Ledger>();
+export interface DeferralSources {
+  client: KubeClient;
+  fleet: Fleet;
+  cache: ClusterCache;
+  ledgers: Ledgers;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+/** Tells the controller which pods the ledgers defer. It also announces each deferral's end, and removes what is spent. */
+export class Deferrals implements DeferralSource {
+  /** By node, and then by pod UID: the deferrals on which the controller acts. */
+  private readonly moves = new Map<string, Map<string, EvictionDeferral>>();
+  /** By pod UID: the Lease that mentions the pod. */
+  private readonly leases = new Map<string, string>();
+  /** Of the pods in `leases`, those that the watch has reported deleted. */
+  private readonly gone = new Set<string>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
   private readonly listeners = new Set<(nodeName: string) => void>();
 
-  constructor(
-    private readonly ledgers: Ledgers,
-    private readonly client: KubeClient,
-    private readonly log: Logger,
-    private readonly signal: AbortSignal,
-  ) {
+  constructor(private readonly sources: DeferralSources) {
+    const { ledgers, cache, fleet, signal } = sources;
     ledgers.onChange((name, current, previous) => {
-      for (const podUid of leavingPods(previous, 0)) this.leaving.delete(podUid);
-      for (const podUid of leavingPods(current, 0)) this.leaving.set(podUid, current);
-      this.indexSurges(name, current);
+      this.index(name, current, previous);
       const now = Date.now();
-      // Spent already: it was left behind while no replica ran.
-      const spent = isEmpty(current) || swept(current, new Set(), now) !== current;
+      // A ledger that was left behind while no replica ran is spent already.
+      const spent = isEmpty(current) || swept(current, this.gone, now, fleet.nodes.list()) !== current;
       this.sweepAt(name, spent ? now : nextLedgerChange(current, now));
+    });
+    cache.onPodGone((podUid) => {
+      const name = this.leases.get(podUid);
+      if (!name) return;
+      this.gone.add(podUid);
+      const now = Date.now();
+      this.sweepAt(name, Math.min(now + AFTER_POD_GONE_MS, this.nextChangeOf(name, now) ?? Infinity));
     });
     signal.addEventListener("abort", () => {
       for (const timer of this.timers.values()) clearTimeout(timer);
@@ -46,46 +65,64 @@ export class Claims implements DeferralSource {
   }
 
   deferralsOn(nodeName: string): EvictionDeferral[] {
-    return this.liveSurges().filter((claim) => claim.nodeName === nodeName);
+    const now = Date.now();
+    return [...(this.moves.get(nodeName)?.values() ?? [])].filter(({ expiresAt }) => now < expiresAt);
   }
 
   nodeNames(): string[] {
-    return [...new Set(this.liveSurges().map(({ nodeName }) => nodeName))];
+    return [...this.moves.keys()].filter((nodeName) => this.deferralsOn(nodeName).length > 0);
   }
 
   isLeaving(podUid: string): boolean {
-    const ledger = this.leaving.get(podUid);
-    return ledger !== undefined && leavingPods(ledger, Date.now()).has(podUid);
+    const name = this.leases.get(podUid);
+    const ledger = name === undefined ? undefined : this.sources.ledgers.get(name);
+    return ledger !== undefined && isLeaving(ledger, podUid, Date.now());
   }
 
   onChange(listener: (nodeName: string) => void): void {
     this.listeners.add(listener);
   }
 
-  private liveSurges(): EvictionDeferral[] {
-    const now = Date.now();
-    return [...this.surges.values()].flat().filter(({ expiresAt }) => now < expiresAt);
+  private index(name: string, current: Ledger, previous: Ledger): void {
+    const mentioned = leavingPods(current, 0);
+    for (const podUid of leavingPods(previous, 0)) {
+      if (mentioned.has(podUid) || this.leases.get(podUid) !== name) continue;
+      this.leases.delete(podUid);
+      this.gone.delete(podUid);
+    }
+    for (const podUid of mentioned) this.leases.set(podUid, name);
+
+    const [before, after] = [movesOf(previous), movesOf(current)];
+    const changed = [...before.values(), ...after.values()].filter(
+      ({ podUid }) => !isDeepStrictEqual(before.get(podUid), after.get(podUid)),
+    );
+    for (const { nodeName, podUid } of changed) {
+      const onNode = this.moves.get(nodeName) ?? new Map<string, EvictionDeferral>();
+      const deferral = after.get(podUid);
+      if (deferral) onNode.set(podUid, deferral);
+      else onNode.delete(podUid);
+      if (onNode.size > 0) this.moves.set(nodeName, onNode);
+      else this.moves.delete(nodeName);
+    }
+    this.announce(changed);
   }
 
-  private indexSurges(name: string, { claims }: Ledger): void {
-    const before = this.surges.get(name) ?? [];
-    const after = claims.filter(({ purpose }) => purpose !== "OptedOut");
-    if (after.length > 0) this.surges.set(name, after);
-    else this.surges.delete(name);
-    if (!isDeepStrictEqual(before, after)) this.announce([...before, ...after]);
-  }
-
-  private announce(claims: EvictionDeferral[]): void {
-    for (const nodeName of new Set(claims.map((claim) => claim.nodeName))) {
+  private announce(deferrals: EvictionDeferral[]): void {
+    for (const nodeName of new Set(deferrals.map((deferral) => deferral.nodeName))) {
       for (const listener of this.listeners) listener(nodeName);
     }
+  }
+
+  private nextChangeOf(name: string, now: number): number | undefined {
+    const ledger = this.sources.ledgers.get(name);
+    return ledger && nextLedgerChange(ledger, now);
   }
 
   private sweepAt(name: string, instant: number | undefined): void {
     clearTimeout(this.timers.get(name));
     this.timers.delete(name);
-    if (instant === undefined || this.signal.aborted || !this.ledgers.get(name)) return;
-    // The jitter lets one replica's sweep spare the others theirs.
+    if (instant === undefined || this.sources.signal.aborted || !this.sources.ledgers.get(name)) return;
+    // With jitter, one replica sweeps first, and the others find nothing left to do.
     const delay = Math.min(instant - Date.now(), LONGEST_SLEEP_MS) + 5 + Math.random() * 100;
     this.timers.set(
       name,
@@ -94,22 +131,31 @@ export class Claims implements DeferralSource {
   }
 
   private async sweep(name: string): Promise<void> {
-    const ledger = this.ledgers.get(name);
+    const { ledgers, fleet, log, signal } = this.sources;
+    const ledger = ledgers.get(name);
     if (!ledger) return;
-    this.announce(ledger.claims.filter(({ expiresAt }) => expiresAt <= Date.now()));
+    const began = Date.now();
+    this.announce(ledger.deferrals.filter(({ expiresAt }) => expiresAt <= began));
     try {
-      const began = Date.now();
-      const gone = new Set((await Promise.all(ledger.claims.map((claim) => this.ifGone(claim)))).flat());
-      const kept = await this.ledgers.update(name, (current) => ({ ledger: swept(current, gone, Date.now()) }));
-      this.sweepAt(name, nextLedgerChange(this.ledgers.get(name) ?? kept.ledger, began));
+      const gone = new Set((await Promise.all(ledger.deferrals.map((deferral) => this.ifGone(deferral)))).flat());
+      await ledgers.update(name, (current) => ({ ledger: swept(current, gone, Date.now(), fleet.nodes.list()) }));
+      const missed = ledgers.get(name)?.deferrals.some(({ podUid }) => this.gone.has(podUid) && !gone.has(podUid));
+      this.sweepAt(name, missed ? Date.now() : this.nextChangeOf(name, began));
     } catch (error) {
-      if (!this.signal.aborted) this.log.warn({ lease: name, error: messageOf(error) }, "cannot sweep claims");
+      if (!signal.aborted) log.warn({ lease: name, error: messageOf(error) }, "cannot remove ended deferrals");
       this.sweepAt(name, Date.now() + RETRY_MS);
     }
   }
 
-  private async ifGone({ namespace, podName, podUid }: EvictionDeferral): Promise<string[]> {
-    const pod = await this.client.get(PODS, { namespace, name: podName }, { signal: this.signal });
+  private async ifGone({ namespace, podName: name, podUid }: EvictionDeferral): Promise<string[]> {
+    const { client, cache, signal } = this.sources;
+    if (this.gone.has(podUid)) return [podUid];
+    const cached = cache.peek(PODS, { namespace, name });
+    const pod = cached?.metadata.uid === podUid ? cached : await client.get(PODS, { namespace, name }, { signal });
     return pod?.metadata.uid === podUid && !pod.metadata.deletionTimestamp ? [] : [podUid];
   }
+}
+
+function movesOf({ deferrals }: Ledger): Map<string, EvictionDeferral> {
+  return new Map(deferrals.filter(({ purpose }) => purpose !== "OptedOut").map((each) => [each.podUid, each]));
 }

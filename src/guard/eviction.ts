@@ -1,91 +1,157 @@
-import type { Pod } from "../api/k8s.js";
+import type { KubeObject, Pod } from "../api/k8s.js";
 import { LIMITS } from "../api/limits.js";
-import { EVICTOR, FIELD_MANAGER, POD_TEMPLATE_HASH } from "../api/marks.js";
+import { keyOf } from "../api/objects.js";
 import { plainText } from "../api/text.js";
+import { SECOND } from "../api/time.js";
 import { EMPTY_LEDGER, type Ledger } from "../decide/guard/deferrals.js";
-import { guardingPolicy, type Judgement, judgeEviction, mayObject } from "../decide/guard/guard.js";
-import { replicaSetOwner } from "../decide/surge/release-marks.js";
+import { guardingPolicy, type Judgement, judgeEviction, mayObject, type Notice } from "../decide/guard/guard.js";
 import type { KubeClient } from "../kube/client.js";
-import { DEPLOYMENTS, PODS } from "../kube/resources.js";
+import { BUDGETS, DEPLOYMENTS, PODS, type Resource } from "../kube/resources.js";
 import type { Fleet } from "../snapshot/fleet.js";
 import { readWorkloadOf } from "../snapshot/pods.js";
-import { DirectReader, type Reader } from "../snapshot/reader.js";
+import { trimmerFor } from "../snapshot/trim.js";
+import type { ClusterCache } from "./cache/cluster-cache.js";
+import type { Progress } from "./front/load-shedder.js";
 import { type Ledgers, ledgerName } from "./ledgers.js";
-import type { RecentRefusals } from "./recent-refusals.js";
-import { type AdmissionRequest, type Answer, BadRequest } from "./review.js";
-
-interface Eviction {
-  metadata?: { annotations?: Record<string, string> };
-  deleteOptions?: { dryRun?: string[]; preconditions?: { uid?: string } };
-}
+import { ALLOW, type Answer, type EvictionRequest, warning } from "./review.js";
 
 export interface EvictionSources {
   client: KubeClient;
   fleet: Fleet;
+  cache: ClusterCache;
   ledgers: Ledgers;
-  recent: RecentRefusals;
-  /** The user that lastcall is to the API server. */
-  username: string;
-  onNotice(pod: Pod, notice: NonNullable<Judgement["notice"]>): void;
+  onNotice(pod: Pod, notice: Notice): void;
 }
 
-const ALLOW: Answer = { allowed: true };
+/** A pod's eviction, ready to be judged against any version of its workload's ledger. */
+interface Hearing {
+  lease: string;
+  judge(ledger: Ledger): Judgement;
+}
 
-/** Of the request it believes only which pod is meant, and who asks. All else is read from the cluster. */
-export async function answerEviction(request: AdmissionRequest, sources: EvictionSources): Promise<Answer> {
-  const { client, fleet, ledgers, recent } = sources;
-  const { namespace, name } = request;
-  if (!isName(namespace) || !isName(name)) throw new BadRequest(400, "request.namespace and request.name name no pod");
-  const { metadata, deleteOptions }: Eviction = request.object;
-  if (request.userInfo?.username === sources.username && metadata?.annotations?.[EVICTOR] === FIELD_MANAGER) {
-    return ALLOW;
+/** The UIDs of the objects that one answer has read from the API server itself. */
+type Confirmed = Set<string>;
+
+// A round is repeated only when a fresh read changes which objects the answer relies on.
+const ROUNDS = 8;
+// Covers two of kubectl's retries, since the first may reach another replica.
+const READS_KEPT_MS = 12 * SECOND;
+
+/**
+ * Judges evictions from the cache. A repeated refusal needs no request at all. Before any other answer, the pod and
+ * whatever the answer relies on are read afresh, because a watch can fall behind without saying so.
+ */
+export class EvictionJudge {
+  /** By pod, oldest first: the reads behind an answer that may have been too late to send, kept for the retry. */
+  private readonly recentReads = new Map<string, { confirmed: Confirmed; until: number }>();
+
+  constructor(private readonly sources: EvictionSources) {}
+
+  async answer(eviction: EvictionRequest, progress: Progress): Promise<Answer> {
+    const recent = progress.isRetry ? this.recentReads.get(keyOf(eviction)) : undefined;
+    const reused = recent && Date.now() < recent.until ? recent.confirmed : undefined;
+    const confirmed = new Set(reused);
+    for (let round = 0; round < ROUNDS; round++) {
+      const answer = await this.round(eviction, confirmed, progress);
+      if (!answer) continue;
+      if (answer.allowed && !reused) this.keepReads(eviction, confirmed);
+      return answer;
+    }
+    throw new Error("the pod's workload keeps changing");
   }
-  if (!fleet.resolvedPolicies().some(({ spec }) => spec.evictionGuard)) return ALLOW;
 
-  const pod = await client.get(PODS, { namespace, name });
-  const node = pod?.spec.nodeName === undefined ? undefined : fleet.nodes.get(pod.spec.nodeName);
-  const policy = node && guardingPolicy(node, fleet.resolvedPolicies());
-  if (!pod || !node || !policy || !mayObject(pod, node, Date.now())) return ALLOW;
-  // The API server refuses an eviction that was meant for an earlier pod of this name.
-  if ((deleteOptions?.preconditions?.uid ?? pod.metadata.uid) !== pod.metadata.uid) return ALLOW;
+  /** Undefined when a fresh read has shown that the cache was behind. */
+  private async round(
+    eviction: EvictionRequest,
+    confirmed: Confirmed,
+    progress: Progress,
+  ): Promise<Answer | undefined> {
+    const { cache, ledgers } = this.sources;
+    const pod = cache.peek(PODS, eviction) ?? (await this.readPod(eviction, confirmed));
+    if (!pod) return ALLOW;
+    const hearing = await this.hearingOf(pod, eviction, progress);
+    if (!hearing) return (await this.isCurrent(pod, {}, confirmed)) ? ALLOW : undefined;
 
-  // `kubectl drain --dry-run=server` sets only the second flag.
-  const dryRun = request.dryRun === true || Boolean(deleteOptions?.dryRun?.length);
-  const repeated = dryRun ? undefined : recent.repeat(pod, node, Date.now());
-  if (repeated) return { allowed: false, message: repeated };
+    const known = ledgers.get(hearing.lease) ?? EMPTY_LEDGER;
+    const first = hearing.judge(known);
+    // kubectl would retry a refused dry run for ever, so it gets a warning.
+    if (eviction.dryRun) return first.refusal ? warning(`a real eviction would be deferred: ${first.refusal}`) : ALLOW;
+    if (first.refusal && first.ledger === known) return answerOf(first);
+    if (first.refusal) progress.provisionally(answerOf(first));
 
-  // The server's cache may be a moment old. The ledger, which is never stale when written, covers that moment.
-  const reader = new DirectReader(client, { notOlderThan: "0" });
-  prefetchDeployment(reader, pod);
-  const view = await readWorkloadOf(reader, pod, { policy, judgeOnly: true });
-  const judge = (ledger: Ledger): Judgement => {
-    const all = { nodes: fleet.nodes.list(), retirements: fleet.retirements.list(), policies: [policy] };
-    return judgeEviction({ now: Date.now(), node, view, fleet: all, nodeOf: (key) => fleet.nodes.get(key) }, ledger);
-  };
-  const lease = ledgerName(view.workload.owner.uid);
-
-  // kubectl would retry a refused dry run for ever, so it gets a warning.
-  if (dryRun) {
-    const { refusal } = judge(ledgers.get(lease) ?? EMPTY_LEDGER);
-    return { allowed: true, warning: refusal && plainText(`a real eviction would be deferred: ${refusal}`, 250) };
+    const [final, wasCurrent] = await Promise.all([
+      first.ledger === known ? first : this.store(pod, hearing),
+      this.isCurrent(pod, first.reliesOn, confirmed),
+    ]);
+    // Another replica may have written the ledger first, and the answer may then rely on another sibling.
+    return wasCurrent && (await this.isCurrent(pod, final.reliesOn, confirmed)) ? answerOf(final) : undefined;
   }
-  const { refusal, notice, ledger } = await ledgers.update(lease, judge);
-  if (notice) sources.onNotice(pod, notice);
-  if (!refusal) return ALLOW;
-  const message = plainText(refusal, LIMITS.message);
-  recent.note(pod, node, { message, ledger }, Date.now());
-  return { allowed: false, message };
+
+  /** Undefined when the pod and its node alone show that the eviction goes through. */
+  private async hearingOf(pod: Pod, eviction: EvictionRequest, progress: Progress): Promise<Hearing | undefined> {
+    const { fleet, cache } = this.sources;
+    const node = fleet.nodes.get(pod.spec.nodeName ?? "");
+    const policy = node && guardingPolicy(node, fleet.resolvedPolicies());
+    if (!node || !policy) {
+      // A slow API server must not delay drains of nodes for which nobody asked for the guard.
+      if (node) progress.provisionally(ALLOW);
+      return undefined;
+    }
+    // The API server refuses an eviction that was meant for an earlier pod of this name.
+    if (!mayObject(pod) || (eviction.uid ?? pod.metadata.uid) !== pod.metadata.uid) return undefined;
+
+    const view = await readWorkloadOf(cache, pod, { policy, judgeOnly: true });
+    const judge = (ledger: Ledger): Judgement => {
+      const all = {
+        nodes: fleet.nodes.list(),
+        retirements: fleet.retirements.list(),
+        policies: fleet.resolvedPolicies(),
+      };
+      return judgeEviction({ now: Date.now(), node, view, fleet: all }, ledger);
+    };
+    return { lease: ledgerName(view.workload.owner.uid), judge };
+  }
+
+  private async store(pod: Pod, hearing: Hearing): Promise<Judgement> {
+    const judgement = await this.sources.ledgers.update(hearing.lease, (ledger) => hearing.judge(ledger));
+    if (judgement.notice) this.sources.onNotice(pod, judgement.notice);
+    return judgement;
+  }
+
+  private async readPod(eviction: EvictionRequest, confirmed: Confirmed): Promise<Pod | undefined> {
+    const pod = await this.sources.client.get(PODS, eviction);
+    if (pod) confirmed.add(pod.metadata.uid);
+    return pod && trimmerFor(PODS)(pod);
+  }
+
+  /** Reads each of these objects that this answer has not read yet, and says whether all are unchanged. */
+  private async isCurrent(pod: Pod, reliesOn: Judgement["reliesOn"], confirmed: Confirmed): Promise<boolean> {
+    const { pods = [], deployments = [], budgets = [] } = reliesOn ?? {};
+    const confirm = (resource: Resource, objects: KubeObject[]): Promise<boolean>[] =>
+      objects.map(async ({ metadata }) => {
+        if (confirmed.has(metadata.uid)) return true;
+        confirmed.add(metadata.uid);
+        return this.sources.cache.confirm(resource, metadata);
+      });
+    const checks = [
+      ...confirm(PODS, [pod, ...pods]),
+      ...confirm(DEPLOYMENTS, deployments),
+      ...confirm(BUDGETS, budgets),
+    ];
+    return (await Promise.all(checks)).every(Boolean);
+  }
+
+  private keepReads(eviction: EvictionRequest, confirmed: Confirmed): void {
+    const now = Date.now();
+    for (const [key, { until }] of this.recentReads) {
+      if (now < until) break;
+      this.recentReads.delete(key);
+    }
+    this.recentReads.delete(keyOf(eviction));
+    this.recentReads.set(keyOf(eviction), { confirmed, until: now + READS_KEPT_MS });
+  }
 }
 
-/** Saves a round trip: a ReplicaSet is named for its Deployment and its hash. A wrong guess is simply not used. */
-function prefetchDeployment(reader: Reader, pod: Pod): void {
-  const { namespace, labels } = pod.metadata;
-  const suffix = `-${labels?.[POD_TEMPLATE_HASH]}`;
-  const replicaSet = replicaSetOwner(pod)?.name;
-  if (!replicaSet?.endsWith(suffix)) return;
-  reader.find(DEPLOYMENTS, { namespace, name: replicaSet.slice(0, -suffix.length) }).catch(() => undefined);
-}
-
-function isName(value: unknown): value is string {
-  return typeof value === "string" && /^[a-z0-9][-a-z0-9.]{0,252}$/.test(value);
+function answerOf({ refusal }: Judgement): Answer {
+  return refusal ? { allowed: false, message: plainText(refusal, LIMITS.message) } : ALLOW;
 }

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
+import pLimit from "p-limit";
 import type { Lease } from "../api/k8s.js";
 import { GUARD_LEDGER } from "../api/marks.js";
 import { keyOf } from "../api/objects.js";
-import { EMPTY_LEDGER, isEmpty, type Ledger } from "../decide/guard/deferrals.js";
+import { EMPTY_LEDGER, type EvictionDeferral, isEmpty, type Ledger } from "../decide/guard/deferrals.js";
 import type { KubeClient } from "../kube/client.js";
 import { hasCode } from "../kube/errors.js";
 import { LEASES } from "../kube/resources.js";
@@ -16,8 +17,16 @@ interface Change {
   failed(error: unknown): void;
 }
 
-// Each lost race means that another replica's write went in, so only a fault gets this far.
+/** A ledger as its Lease has it. Replicas of version 0.1.0 read and write the same Leases, so its words stay. */
+interface StoredLedger {
+  claims: (Omit<EvictionDeferral, "purpose"> & { purpose: EvictionDeferral["purpose"] | "Hold" })[];
+  passes: Ledger["passes"];
+}
+
+// A write conflicts only when another replica's has succeeded, so this many conflicts in a row mean a fault.
 const ATTEMPTS = 25;
+// Each write in flight needs a connection of its own, and a burst would open hundreds.
+const WRITES_AT_ONCE = 16;
 
 /** The name of a workload's Lease. */
 export function ledgerName(workloadKey: string): string {
@@ -29,6 +38,7 @@ export class Ledgers {
   private readonly leases: WatchCache<Lease>;
   private readonly parsed = new WeakMap<Lease, Ledger>();
   private readonly waiting = new Map<string, Change[]>();
+  private readonly limited = pLimit(WRITES_AT_ONCE);
 
   constructor(
     private readonly client: KubeClient,
@@ -79,16 +89,17 @@ export class Ledgers {
 
   private async work(name: string, queue: Change[]): Promise<void> {
     this.waiting.set(name, queue);
-    while (queue.length > 0) {
-      const batch = queue.splice(0);
-      try {
-        await this.commit(name, batch);
-        for (const change of batch) change.done();
-      } catch (error) {
-        for (const change of batch) change.failed(error);
-      }
-    }
+    while (queue.length > 0) await this.limited(() => this.settle(name, queue.splice(0)));
     this.waiting.delete(name);
+  }
+
+  private async settle(name: string, batch: Change[]): Promise<void> {
+    try {
+      await this.commit(name, batch);
+      for (const change of batch) change.done();
+    } catch (error) {
+      for (const change of batch) change.failed(error);
+    }
   }
 
   private async commit(name: string, batch: Change[]): Promise<void> {
@@ -133,31 +144,29 @@ export class Ledgers {
   }
 }
 
-/** A damaged ledger claims nothing, and the next sweep removes it. */
+/** A damaged ledger defers nothing, and the next sweep removes it. */
 export function parseLedger(text: string): Ledger {
   try {
-    const { claims, passes } = JSON.parse(text) as Ledger;
+    const { claims, passes } = JSON.parse(text) as StoredLedger;
     const whole = claims.every(
       ({ namespace, podName, podUid, nodeName, expiresAt, forgetAt }) =>
         [namespace, podName, podUid, nodeName].every((field) => typeof field === "string" && field !== "") &&
         [expiresAt, forgetAt].every(Number.isFinite),
     );
-    return whole && isRecord(passes) && Object.values(passes).every(Number.isFinite)
-      ? {
-          claims: claims.map((claim) =>
-            (claim.purpose as string) === "Hold" ? { ...claim, purpose: "OptedOut" } : claim,
-          ),
-          passes,
-        }
-      : EMPTY_LEDGER;
+    if (!whole || !isRecord(passes) || !Object.values(passes).every(Number.isFinite)) return EMPTY_LEDGER;
+    const deferrals = claims.map(
+      ({ purpose, ...rest }): EvictionDeferral => ({ ...rest, purpose: purpose === "Hold" ? "OptedOut" : purpose }),
+    );
+    return { deferrals, passes };
   } catch {
     return EMPTY_LEDGER;
   }
 }
 
-export function storedLedger({ claims, passes }: Ledger): string {
-  return JSON.stringify({
-    claims: claims.map((claim) => (claim.purpose === "OptedOut" ? { ...claim, purpose: "Hold" } : claim)),
-    passes,
-  });
+export function storedLedger({ deferrals, passes }: Ledger): string {
+  const claims = deferrals.map(({ purpose, ...rest }) => ({
+    ...rest,
+    purpose: purpose === "OptedOut" ? "Hold" : purpose,
+  }));
+  return JSON.stringify({ claims, passes });
 }

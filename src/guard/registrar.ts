@@ -18,6 +18,7 @@ import {
 } from "./credentials.js";
 import {
   defineWebhook,
+  type Route,
   type Webhook,
   WEBHOOK_KINDS,
   type WebhookConfiguration,
@@ -41,7 +42,7 @@ export interface CredentialHolder {
 
 const SECRETS = resource<KubeObject & { data?: StringMap }>("v1", "Secret", "secrets");
 const SECRET_KEY = "credentials.json";
-// Bounds a tug of war with another writer.
+// Limits the rate of writes when something else keeps changing the configurations back.
 const LEAST_INTERVAL_MS = 200;
 
 /**
@@ -146,21 +147,33 @@ export class Registrar {
     inUse: Credential,
   ): Promise<void> {
     const { name, namespace, url } = this.registration;
-    const ours = found?.webhooks?.find((webhook) => webhook.name === webhookName(kind.route));
-    const address = ours?.clientConfig.url ?? ours?.clientConfig.service?.path ?? "";
-    // A replica whose clock is ahead has already moved on to the next token; going back would start a fight.
-    const { token } =
-      credentials.slice(credentials.indexOf(inUse)).find((each) => address.endsWith(each.token)) ?? inUse;
-    const path = `/${kind.route}/${token}`;
     const caBundle = base64(credentials.map(({ certificate }) => certificate).join(""));
+    const foundFor = (route: Route): Webhook | undefined =>
+      found?.webhooks?.find((webhook) => webhook.name === webhookName(route));
+    const pathFor = (route: Route): string => `/${route}/${tokenFor(foundFor(route), credentials, inUse)}`;
 
     let webhooks: Webhook[] | undefined;
-    if (url) webhooks = [defineWebhook(kind, namespace, { url: `${url.origin}${path}`, caBundle })];
-    else if (ours?.clientConfig.service) {
-      const clientConfig = { service: { ...ours.clientConfig.service, path }, caBundle };
-      webhooks = found?.webhooks?.map((webhook) => (webhook === ours ? { ...ours, clientConfig } : webhook));
+    if (url) {
+      webhooks = kind.routes.map((route) =>
+        defineWebhook(route, namespace, { url: url.origin + pathFor(route), caBundle }),
+      );
     } else {
-      throw new Error(`no ${kind.resource.kind} ${name} points at a Service; install the chart, or pass --webhook-url`);
+      const missing = kind.routes.filter((route) => !foundFor(route)?.clientConfig.service);
+      if (missing.length === kind.routes.length) {
+        throw new Error(
+          `no ${kind.resource.kind} ${name} points at a Service; install the chart, or pass --webhook-url`,
+        );
+      }
+      for (const route of missing) {
+        this.log.warn({ webhook: webhookName(route) }, "the installed chart lacks this webhook; upgrade the chart");
+      }
+      webhooks = found?.webhooks?.map((webhook) => {
+        const route = kind.routes.find((each) => webhookName(each) === webhook.name);
+        const { service } = webhook.clientConfig;
+        return route && service
+          ? { ...webhook, clientConfig: { service: { ...service, path: pathFor(route) }, caBundle } }
+          : webhook;
+      });
     }
 
     if (!found) await this.client.create(kind.resource, { metadata: { name }, webhooks });
@@ -169,6 +182,13 @@ export class Registrar {
       await this.client.patch(kind.resource, { name }, { metadata, webhooks });
     }
   }
+}
+
+/** A replica whose clock is ahead may have published the next token already. That one stays, or the two would take turns overwriting it. */
+function tokenFor(webhook: Webhook | undefined, credentials: Credential[], inUse: Credential): string {
+  const address = webhook?.clientConfig.url ?? webhook?.clientConfig.service?.path ?? "";
+  const published = credentials.slice(credentials.indexOf(inUse)).find(({ token }) => address.endsWith(token));
+  return (published ?? inUse).token;
 }
 
 function base64(text: string): string {

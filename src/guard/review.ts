@@ -1,3 +1,7 @@
+import type { Metadata, PodSpec } from "../api/k8s.js";
+import { EVICTOR, FIELD_MANAGER } from "../api/marks.js";
+import { plainText } from "../api/text.js";
+
 /** The part of an AdmissionReview's request that the webhooks read. */
 export interface AdmissionRequest {
   uid: string;
@@ -10,7 +14,33 @@ export interface AdmissionRequest {
 
 export type Answer = { allowed: true; warning?: string; patch?: object[] } | { allowed: false; message: string };
 
-export type Handler = (request: AdmissionRequest) => Answer | Promise<Answer>;
+/** `spentMs` is how much of the API server's time-out the handshake and the upload have used. */
+export type Handler = (request: AdmissionRequest, spentMs: number) => Answer | Promise<Answer>;
+
+/** All that the guard believes of an eviction's request. The rest is read from the cluster. */
+export interface EvictionRequest {
+  namespace: string;
+  name: string;
+  /** The evictor means only the pod with this UID. */
+  uid?: string;
+  dryRun: boolean;
+}
+
+interface Eviction {
+  metadata?: { annotations?: Record<string, string> };
+  deleteOptions?: { dryRun?: string[]; preconditions?: { uid?: string } };
+}
+
+export const ALLOW: Answer = { allowed: true };
+
+/** Allows the request, and shows the text to whoever made it. */
+export function warning(text: string): Answer {
+  return { allowed: true, warning: plainText(text, 250) };
+}
+
+export function patched(patch: object[]): Answer {
+  return patch.length > 0 ? { allowed: true, patch } : ALLOW;
+}
 
 /** A request that is refused before any webhook judges it. */
 export class BadRequest extends Error {
@@ -41,6 +71,26 @@ export function parseReview(body: string): AdmissionRequest {
   return { ...request, uid: request.uid, object: request.object };
 }
 
+export function parseEviction({ namespace, name, dryRun, object }: AdmissionRequest): EvictionRequest {
+  if (!isName(namespace) || !isName(name)) throw new BadRequest(400, "request.namespace and request.name name no pod");
+  const { deleteOptions }: Eviction = object;
+  // `kubectl drain --dry-run=server` sets only the second flag.
+  const isDryRun = dryRun === true || Boolean(deleteOptions?.dryRun?.length);
+  return { namespace, name, uid: deleteOptions?.preconditions?.uid, dryRun: isDryRun };
+}
+
+/** The annotation tells lastcall from a person who shares its kubeconfig. */
+export function isOwnEviction({ userInfo, object }: AdmissionRequest, username: string): boolean {
+  const { metadata }: Eviction = object;
+  return userInfo?.username === username && metadata?.annotations?.[EVICTOR] === FIELD_MANAGER;
+}
+
+/** The pod that is being created. */
+export function podOf({ object }: AdmissionRequest): { metadata?: Partial<Metadata>; spec: PodSpec } {
+  if (!("spec" in object) || !isRecord(object.spec)) throw new BadRequest(400, "request.object is not a pod");
+  return { ...object, spec: object.spec };
+}
+
 export function reviewOf(uid: string, answer: Answer): object {
   const detail = answer.allowed
     ? {
@@ -57,4 +107,8 @@ export function reviewOf(uid: string, answer: Answer): object {
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+function isName(value: unknown): value is string {
+  return typeof value === "string" && /^[a-z0-9][-a-z0-9.]{0,252}$/.test(value);
 }

@@ -2,28 +2,41 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import https from "node:https";
-import type { AddressInfo } from "node:net";
-import type { Logger } from "pino";
-import { messageOf, plainText } from "../api/text.js";
+import type { AddressInfo, Socket } from "node:net";
+import { messageOf } from "../api/text.js";
 import { SECOND } from "../api/time.js";
 import type { Credential } from "./credentials.js";
 import type { CredentialHolder } from "./registrar.js";
-import { type AdmissionRequest, type Answer, BadRequest, type Handler, parseReview, reviewOf } from "./review.js";
+import {
+  type AdmissionRequest,
+  type Answer,
+  BadRequest,
+  type Handler,
+  parseReview,
+  reviewOf,
+  warning,
+} from "./review.js";
 import type { Route } from "./webhooks.js";
 
 // The API server takes objects of up to 3 MiB.
 const LARGEST_BODY = 4 * 1024 * 1024;
 const PATIENCE_MS = 5 * SECOND;
+// The API server opens a connection for each eviction of a burst. One that the kernel drops is retried after a second.
+const BACKLOG = 4096;
+
+export type ServerLog = Record<"debug" | "error", (fields: object, text: string) => void>;
 
 /** Serves the webhooks to whoever knows a token, which only their configurations carry. */
 export class WebhookServer implements CredentialHolder {
   private readonly server: https.Server;
   private tokenDigests = new Set<string>();
   private certificate?: string;
+  /** How long each connection's handshake took, until its first request has been charged with that. */
+  private readonly handshakes = new WeakMap<Socket, number>();
 
   constructor(
     private readonly handlers: Record<Route, Handler>,
-    private readonly log: Logger,
+    private readonly log: ServerLog,
   ) {
     this.server = https.createServer(
       {
@@ -36,15 +49,12 @@ export class WebhookServer implements CredentialHolder {
       },
       (request, response) => void this.serve(request, response),
     );
-  }
-
-  get hasCertificate(): boolean {
-    return this.certificate !== undefined;
+    this.timeHandshakes();
   }
 
   /** Returns the port. */
   async listen({ host, port }: { host?: string; port: number }): Promise<number> {
-    await once(this.server.listen(port, host), "listening").catch((error: unknown) => {
+    await once(this.server.listen({ port, host, backlog: BACKLOG }), "listening").catch((error: unknown) => {
       throw new Error(`cannot serve the webhooks: ${messageOf(error)}`);
     });
     return (this.server.address() as AddressInfo).port;
@@ -57,7 +67,6 @@ export class WebhookServer implements CredentialHolder {
   present({ certificate, key }: Credential): void {
     if (certificate === this.certificate) return;
     this.server.setSecureContext({ cert: certificate, key });
-    if (!this.certificate) this.log.info("serving the webhooks");
     this.certificate = certificate;
   }
 
@@ -68,11 +77,27 @@ export class WebhookServer implements CredentialHolder {
     clearTimeout(impatience);
   }
 
+  private timeHandshakes(): void {
+    const acceptedAt = new Map<string, number>();
+    const peerOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
+    this.server.on("connection", (socket: Socket) => {
+      const peer = peerOf(socket);
+      acceptedAt.set(peer, performance.now());
+      socket.once("close", () => acceptedAt.delete(peer));
+    });
+    this.server.on("secureConnection", (socket) => {
+      const now = performance.now();
+      this.handshakes.set(socket, now - (acceptedAt.get(peerOf(socket)) ?? now));
+    });
+  }
+
   private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const began = performance.now() - (this.handshakes.get(request.socket) ?? 0);
+    this.handshakes.delete(request.socket);
     try {
       const route = this.routeOf(request);
       const admission = parseReview(await readBody(request));
-      const review = reviewOf(admission.uid, await this.answer(route, admission));
+      const review = reviewOf(admission.uid, await this.answer(route, admission, performance.now() - began));
       response.shouldKeepAlive &&= this.server.listening;
       response.setHeader("content-type", "application/json").end(JSON.stringify(review));
     } catch (error) {
@@ -85,9 +110,9 @@ export class WebhookServer implements CredentialHolder {
     }
   }
 
-  /** Runs before any of the body is read, so that a stranger costs no memory. */
+  /** Runs before any of the body is read, so that a caller without the token costs no memory. */
   private routeOf(request: IncomingMessage): Route {
-    const [, route = "", token = ""] = /^\/(\w+)\/(\w+)(?:\?|$)/.exec(request.url ?? "") ?? [];
+    const [, route = "", token = ""] = /^\/([\w-]+)\/(\w+)(?:\?|$)/.exec(request.url ?? "") ?? [];
     // Digests are compared, so the time taken says nothing about the token.
     if (!this.tokenDigests.has(digest(token))) {
       throw new BadRequest(403, "only the API server may call this webhook, at the path in its configuration");
@@ -100,14 +125,14 @@ export class WebhookServer implements CredentialHolder {
     return route as Route;
   }
 
-  private async answer(route: Route, request: AdmissionRequest): Promise<Answer> {
+  private async answer(route: Route, request: AdmissionRequest, spentMs: number): Promise<Answer> {
     try {
-      return await this.handlers[route](request);
+      return await this.handlers[route](request, spentMs);
     } catch (error) {
       if (error instanceof BadRequest) throw error;
       const { namespace, name } = request;
       this.log.error({ webhook: route, namespace, name, error: messageOf(error) }, "let a request through unjudged");
-      return { allowed: true, warning: plainText(`lastcall let this through unjudged: ${messageOf(error)}`, 250) };
+      return warning(`lastcall let this through unjudged: ${messageOf(error)}`);
     }
   }
 }

@@ -1,5 +1,5 @@
 import type { KubeObject } from "../api/k8s.js";
-import { GROUP, UNSCHEDULABLE_TAINT } from "../api/marks.js";
+import { GROUP, PRE_STOP_SLEEP, UNSCHEDULABLE_TAINT } from "../api/marks.js";
 import { type Resource, resource } from "../kube/resources.js";
 
 export interface ClientConfig {
@@ -17,12 +17,12 @@ export interface WebhookConfiguration extends KubeObject {
   webhooks?: Webhook[];
 }
 
-export type Route = "eviction" | "fence";
+export type Route = "eviction" | "fence" | "pre-stop";
 
+/** One webhook configuration, and the webhooks in it. */
 export interface WebhookKind {
-  route: Route;
   resource: Resource<WebhookConfiguration>;
-  settings: object;
+  routes: readonly Route[];
 }
 
 const ADMISSION = "admissionregistration.k8s.io/v1";
@@ -40,18 +40,23 @@ const NOT_OF_A_DAEMON_SET = [
 
 export const WEBHOOK_KINDS: readonly WebhookKind[] = [
   {
-    route: "eviction",
     resource: resource(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
-    settings: { rules: creationOf("pods/eviction"), sideEffects: "NoneOnDryRun" },
+    routes: ["eviction"],
   },
   {
-    route: "fence",
     resource: resource(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+    routes: ["fence", "pre-stop"],
+  },
+];
+
+// A later webhook may add a toleration or a container, or replace the affinity, so these are called again after it.
+const ON_NEW_PODS = { rules: creationOf("pods"), sideEffects: "None", reinvocationPolicy: "IfNeeded" };
+
+const SETTINGS: Record<Route, { settings: object; namespaceLabel?: string }> = {
+  eviction: { settings: { rules: creationOf("pods/eviction"), sideEffects: "NoneOnDryRun" } },
+  fence: {
     settings: {
-      rules: creationOf("pods"),
-      sideEffects: "None",
-      // A later webhook may add the toleration, or replace the affinity.
-      reinvocationPolicy: "IfNeeded",
+      ...ON_NEW_PODS,
       matchConditions: [
         { name: "unbound", expression: "!has(object.spec.nodeName) || object.spec.nodeName == ''" },
         { name: "not-of-a-daemon-set", expression: NOT_OF_A_DAEMON_SET },
@@ -59,25 +64,26 @@ export const WEBHOOK_KINDS: readonly WebhookKind[] = [
       ],
     },
   },
-];
+  "pre-stop": { settings: ON_NEW_PODS, namespaceLabel: PRE_STOP_SLEEP },
+};
 
 export function webhookName(route: Route): string {
   return `${route}.${GROUP}`;
 }
 
 /** The one definition of a webhook, for the chart and for `--webhook-url`. Defaults are spelled out, so that it reads back equal. */
-export function defineWebhook(
-  { route, settings }: WebhookKind,
-  namespace: string,
-  clientConfig: ClientConfig,
-): Webhook {
+export function defineWebhook(route: Route, namespace: string, clientConfig: ClientConfig): Webhook {
+  const { settings, namespaceLabel } = SETTINGS[route];
   const policy = {
     admissionReviewVersions: ["v1"],
     failurePolicy: "Ignore",
     timeoutSeconds: 2,
     matchPolicy: "Equivalent",
     namespaceSelector: {
-      matchExpressions: [{ key: "kubernetes.io/metadata.name", operator: "NotIn", values: [namespace] }],
+      matchExpressions: [
+        { key: "kubernetes.io/metadata.name", operator: "NotIn", values: [namespace] },
+        ...(namespaceLabel ? [{ key: namespaceLabel, operator: "Exists" }] : []),
+      ],
     },
     objectSelector: {},
   };

@@ -1,14 +1,14 @@
-import { GUARD_LEDGER } from "../../src/api/marks.js";
+import { DRAINING, GUARD_LEDGER } from "../../src/api/marks.js";
 import { WEBHOOK_KINDS } from "../../src/guard/webhooks.js";
 import { LEASES, pathOf, PODS, resource } from "../../src/kube/resources.js";
-import { CONTROLLER_ACCOUNT, type ControllerOptions } from "../support/controller.js";
+import { CONTROLLER_ACCOUNT } from "../support/controller.js";
 import { FaultProxy } from "../support/fault-proxy.js";
 import {
   evict,
   guard,
   registration,
+  replicasFor,
   review,
-  startReplicas,
   TOLERATES_ALL,
   untilInForce,
   webhookCalls,
@@ -19,12 +19,6 @@ import { isReleased, writable } from "../support/stories.js";
 // Each case has the webhooks to itself, so they run one after another.
 const test = clusterTest({ controller: false });
 const SECRETS = resource("v1", "Secret", "secrets");
-
-async function replicasFor(cluster: Cluster, count: number, options?: ControllerOptions) {
-  const replicas = await startReplicas(cluster.plane, count, options);
-  cluster.onEnd(() => Promise.all(replicas.map(({ controller }) => controller.kill("SIGTERM"))));
-  return replicas;
-}
 
 function createPod({ client, namespace }: Cluster, spec: object, { ownerReferences = [] as object[] } = {}) {
   const body = {
@@ -44,9 +38,9 @@ test("with the controller hung or down, evictions and pod creation go on", async
   const [{ controller }] = await replicasFor(cluster, 1);
   const apps = await Promise.all([cluster.deploy({ on: "old" }), cluster.deploy({ on: "old" })]);
   await guard(cluster, apps[0].pod());
-  for (const { resource } of WEBHOOK_KINDS) {
+  for (const { resource, routes } of WEBHOOK_KINDS) {
     const { webhooks } = (await cluster.client.get(resource, { name: "lastcall" }))!;
-    expect(webhooks).toMatchObject([{ failurePolicy: "Ignore", timeoutSeconds: 2 }]);
+    expect(webhooks).toMatchObject(routes.map(() => ({ failurePolicy: "Ignore", timeoutSeconds: 2 })));
   }
   for (const app of apps) {
     if (app === apps[0]) controller.process.signal("SIGSTOP");
@@ -57,7 +51,7 @@ test("with the controller hung or down, evictions and pod creation go on", async
   }
 });
 
-test("killed half-way, it finishes the surges that are still claimed, and gives the others back", async ({
+test("killed half-way, it finishes the surges that are still deferred, and gives the others back", async ({
   cluster,
 }) => {
   const [{ controller }] = await replicasFor(cluster, 1);
@@ -74,7 +68,7 @@ test("killed half-way, it finishes the surges that are still claimed, and gives 
   await controller.kill();
 
   expect((await evict(cluster.sandbox, pods[1]!)).code).toBe(201);
-  // Its Lease is damaged meanwhile, so that nothing claims the third pod any more.
+  // Its Lease is damaged meanwhile, so that nothing defers the third pod any more.
   const { items } = await cluster.client.list(LEASES, { labelSelector: GUARD_LEDGER });
   const { metadata } = items.find((lease) => JSON.stringify(lease).includes(pods[2]!.metadata.uid))!;
   await cluster.client.patch(LEASES, metadata, { metadata: { annotations: { [GUARD_LEDGER]: '{"claims":[7]}' } } });
@@ -110,8 +104,11 @@ test("the fence is called only for unbound pods that tolerate the cordon, and ar
 
   for (const toleration of [{ operator: "Exists" }, cordon, { ...cordon, operator: "Exists", effect: "NoSchedule" }]) {
     const { spec } = await createPod(cluster, { tolerations: [toleration] });
-    expect(JSON.stringify(spec.affinity)).toContain(`"NotIn","values":["${cluster.nodeName("old")}"]`);
+    expect(JSON.stringify(spec.affinity)).toContain(
+      `[{"matchExpressions":[{"key":"${DRAINING}","operator":"DoesNotExist"}]}]`,
+    );
   }
+  expect((await cluster.node("old"))?.metadata.labels).toHaveProperty([DRAINING]);
 });
 
 test("a deleted configuration and a wiped Secret are made again, and the old token stops working", async ({
@@ -131,9 +128,11 @@ test("a deleted configuration and a wiped Secret are made again, and the old tok
   await untilInForce(cluster.sandbox);
 });
 
-test("at rest the guard writes nothing, and a claim that cannot be stored fails open", async ({ cluster }) => {
+test("at rest the guard writes nothing, and a deferral that cannot be stored fails open at the busy limit", async ({
+  cluster,
+}) => {
   const proxy = await FaultProxy.start(cluster.sandbox);
-  await replicasFor(cluster, 1, { server: proxy.url });
+  const [{ controller }] = await replicasFor(cluster, 1, { server: proxy.url, args: ["--webhook-busy-limit=2s"] });
   const api = await cluster.deploy({ on: "old" });
   await guard(cluster, api.pod());
   const guardWrites = () => proxy.writes.filter(({ path }) => /secrets|webhook|leases(\/guard|$)/.test(path)).length;
@@ -143,7 +142,12 @@ test("at rest the guard writes nothing, and a claim that cannot be stored fails 
   proxy.intercept(({ method, path }) =>
     method === "POST" && path.endsWith("/leases") ? { kind: "answer", code: 500 } : undefined,
   );
-  expect((await evict(cluster.sandbox, api.pod())).code).toBe(201);
+  const pod = api.pod();
+  const began = Date.now();
+  expect((await evict(cluster.sandbox, pod)).code).toBe(429);
+  await eventually(async () => (await evict(cluster.sandbox, pod)).code === 201);
+  expect(Date.now() - began).toBeGreaterThanOrEqual(2000);
+  await eventually(() => expect(controller.output).toMatch(/answered 500.*let an eviction through unjudged/));
 });
 
 test("certificates and tokens rotate with no failed request, on every replica", async ({ cluster }) => {
@@ -173,6 +177,7 @@ test.for([
   [["--webhook-listen=127.0.0.1:0", "--webhook-url=https://127.0.0.1:1/path"], "with no path"],
   [["--webhook-listen=127.0.0.1:0", "--webhook-name=A,b"], "lower-case"],
   [["--webhook-listen=127.0.0.1:0", "--webhook-cert-lifetime=1s"], "10s or more"],
+  [["--webhook-listen=127.0.0.1:0", "--webhook-busy-limit=1h"], "from 1s to 10m"],
   [["--webhook-listen=127.0.0.1:0", "--observe"], "cannot be used with"],
   [["--webhook-listen=127.0.0.1:0"], "needs --namespace"],
 ] as const)("the flags %j are refused with the reason", async ([flags, reason], { cluster }) => {

@@ -1,7 +1,17 @@
 import type { Pod } from "../../src/api/k8s.js";
-import { DO_NOT_DISRUPT, EVICTOR, FIELD_MANAGER, RELEASE, RELEASED, SAFE_TO_EVICT } from "../../src/api/marks.js";
 import {
-  claimsIn,
+  DO_NOT_DISRUPT,
+  DRAINING,
+  EVICTOR,
+  FIELD_MANAGER,
+  PRE_STOP_SLEEP,
+  RELEASE,
+  RELEASED,
+  SAFE_TO_EVICT,
+} from "../../src/api/marks.js";
+import { NAMESPACES, PODS } from "../../src/kube/resources.js";
+import {
+  deferralsIn,
   clingsTo,
   evict,
   guard,
@@ -43,7 +53,7 @@ async function fragileApps(cluster: Cluster, policy = {}) {
 const insist = ({ sandbox }: Cluster, pod: Pod) => eventually(async () => (await evict(sandbox, pod)).code !== 429);
 
 describe.concurrent("the eviction guard", () => {
-  test("an evictor that asks only once moves every app with no outage, and the claims are cleaned up", async ({
+  test("an evictor that asks only once moves every app with no outage, and the deferrals are cleaned up", async ({
     cluster,
   }) => {
     const { apps, movedWithNoOutage } = await fragileApps(cluster, { surgeTimeout: "30s" });
@@ -60,7 +70,7 @@ describe.concurrent("the eviction guard", () => {
     const [event, ...repeats] = events.filter(({ involvedObject }) => involvedObject.name === pod.metadata.name);
     expect(message).toBe(`admission webhook "eviction.lastcall.dev" denied the request: ${event?.message}`);
     expect(repeats).toEqual([]);
-    await eventually(async () => expect(await claimsIn(cluster)).toEqual([]));
+    await eventually(async () => expect(await deferralsIn(cluster)).toEqual([]));
   });
 
   test("the real kubectl drain succeeds with no outage", async ({ cluster }) => {
@@ -117,18 +127,25 @@ describe.concurrent("the eviction guard", () => {
     expect(apps.map((app) => app.outageMs())).toEqual([0, 0]);
   });
 
-  test("on a node that stays, the replacement may run beside the pod, even an opted-out one", async ({ cluster }) => {
+  test("on a node that stays, the replacement may run beside the pod, once any opt-out is lifted", async ({
+    cluster,
+  }) => {
     await cluster.addNode("only");
     const api = await cluster.deploy({ annotations: { [DO_NOT_DISRUPT]: "true" } });
     const pod = api.pod();
     await guard(cluster, pod);
+    const record = recordPods(cluster);
     expect((await evict(cluster.sandbox, pod)).code).toBe(429);
-    await eventually(async () => !(await cluster.serves(pod)));
+    await consistently(() => expect(record).toMatchObject({ released: [], left: [] }));
+
+    await cluster.annotate(pod, { [DO_NOT_DISRUPT]: null });
+    await insist(cluster, pod);
+    expect(await cluster.serves(pod)).toBe(false);
     await api.settles(1);
     expect(api.outageMs()).toBe(0);
   });
 
-  test("an opted-out pod on a node that is being removed is refused until the claim ends", async ({ cluster }) => {
+  test("an opted-out pod on a node that is being removed is refused until the deferral ends", async ({ cluster }) => {
     const database = await cluster.statefulSet({ on: "old", annotations: { [SAFE_TO_EVICT]: "false" } });
     const pod = database.pod();
     await cluster.patchNode("old", KARPENTER_TAINT);
@@ -136,10 +153,10 @@ describe.concurrent("the eviction guard", () => {
     const record = recordPods(cluster);
     const refusal = await evict(cluster.sandbox, pod);
     expect(refusal).toEqual({ code: 429, message: expect.stringContaining(`${SAFE_TO_EVICT}: "false"`) });
-    const [claim] = await claimsIn(cluster);
+    const [deferral] = await deferralsIn(cluster);
 
     await insist(cluster, pod);
-    expect(Date.now()).toBeGreaterThanOrEqual(claim!.expiresAt);
+    expect(Date.now()).toBeGreaterThanOrEqual(deferral!.expiresAt);
     expect(await cluster.serves(pod)).toBe(false);
     expect(record.released).toEqual([]);
     await eventually(async () => expect(await eventsOf(cluster, "EvictionLetThrough")).toHaveLength(1));
@@ -160,7 +177,9 @@ describe.concurrent("the eviction guard", () => {
     expect(api.outageMs()).toBe(0);
   });
 
-  test("when no replacement comes, the pod is given back, and no retry starts a second claim", async ({ cluster }) => {
+  test("when no replacement comes, the pod is given back, and no retry starts a second deferral", async ({
+    cluster,
+  }) => {
     await cluster.addNode("old");
     const api = await cluster.deploy({ pdb: { minAvailable: 1 } });
     const pod = api.pod();
@@ -180,6 +199,52 @@ describe.concurrent("the eviction guard", () => {
     expect((await evict(cluster.sandbox, pod)).code).toBe(201);
   });
 
+  test("a drain that was abandoned, and is run again once there is room, gets a surge", async ({ cluster }) => {
+    await cluster.addNode("old");
+    const api = await cluster.deploy();
+    const pod = api.pod();
+    await cluster.patchNode("old", CORDON);
+    await guard(cluster, pod, { surgeTimeout: "4s" });
+    await evict(cluster.sandbox, pod);
+    await eventually(async () =>
+      expect(await deferralsIn(cluster)).toMatchObject([{ usableNodesAtEnd: expect.anything() }]),
+    );
+    await api.settles(1);
+
+    await cluster.addNode("new");
+    await guard(cluster, pod);
+    await insist(cluster, pod);
+    await cluster.waitFor("the pod to move", () => api.nodes().join() === "new");
+    expect(api.outageMs()).toBe(0);
+  });
+
+  test("a labelled namespace's new pods get a preStop sleep, and its workloads are not edited", async ({ cluster }) => {
+    const label = (value: string | null) =>
+      cluster.client.patch(
+        NAMESPACES,
+        { name: cluster.namespace },
+        { metadata: { labels: { [PRE_STOP_SLEEP]: value } } },
+      );
+    const create = () => cluster.kubectl(["run", "probe", "--image=probe", "--dry-run=server", "-o", "json"]);
+    await label("20s");
+    await eventually(async () => expect((await create()).stdout).toContain("preStop"));
+    const api = await cluster.deploy({ on: "old", podSpec: { terminationGracePeriodSeconds: 10 } });
+    expect((await cluster.client.get(PODS, api.pod().metadata))?.spec).toMatchObject({
+      terminationGracePeriodSeconds: 30,
+      containers: [{ lifecycle: { preStop: { sleep: { seconds: 20 } } } }],
+    });
+    expect(JSON.stringify(await api.read())).not.toContain("preStop");
+
+    await label("soon");
+    const unchanged = { code: 0, stdout: expect.not.stringContaining("preStop") };
+    await eventually(async () =>
+      expect(await create()).toMatchObject({ ...unchanged, stderr: expect.stringContaining('is "soon"') }),
+    );
+    await eventually(async () => expect(await eventsOf(cluster, "InvalidPreStopSleep")).not.toEqual([]));
+    await label(null);
+    await eventually(async () => expect(await create()).toMatchObject({ ...unchanged, stderr: "" }));
+  });
+
   test("pods that cannot be surged, and pods on unguarded nodes, go at once", async ({ cluster }) => {
     await cluster.addNode("unguarded", { labels: { guard: "off" } });
     const volume = await boundVolume(cluster);
@@ -195,7 +260,7 @@ describe.concurrent("the eviction guard", () => {
     const matchExpressions = [{ key: "guard", operator: "DoesNotExist" as const }];
     await guard(cluster, single.pod(), { nodeSelector: { matchLabels: { pool: cluster.pool }, matchExpressions } });
     for (const app of others) expect(await evict(cluster.sandbox, app.pod())).toMatchObject({ code: 201 });
-    expect(await claimsIn(cluster)).toEqual([]);
+    expect(await deferralsIn(cluster)).toEqual([]);
   });
 
   test("dry runs of both kinds, a stale UID, a forged request and a forged mark change nothing", async ({
@@ -225,7 +290,7 @@ describe.concurrent("the eviction guard", () => {
     await cluster.kubectl(["patch", "pod", pod.metadata.name, "-p", JSON.stringify({ metadata: mark })]);
     await cluster.waitFor("the mark to come off", () => record.released.length === 1 && !isReleased(api.pod()));
     expect(await cluster.serves(pod)).toBe(true);
-    expect(await claimsIn(cluster)).toEqual([]);
+    expect(await deferralsIn(cluster)).toEqual([]);
     expect(await eventsOf(cluster, "EvictionDeferred")).toEqual([]);
   });
 
@@ -235,7 +300,7 @@ describe.concurrent("the eviction guard", () => {
     const { requests } = await cluster.webhook({ answer: () => undefined });
     await cluster.retire("old").reaches("Terminated");
     expect(requests).toHaveLength(1);
-    expect(await claimsIn(cluster)).toEqual([]);
+    expect(await deferralsIn(cluster)).toEqual([]);
 
     const annotations = { [EVICTOR]: FIELD_MANAGER };
     const pod = other.pod();
@@ -250,6 +315,7 @@ describe.concurrent("the eviction guard", () => {
     await insist(cluster, api.pod("old"));
     await cluster.waitFor("the pod to move", () => api.nodes().join() === "spare");
     expect(api.outageMs()).toBe(0);
+    await eventually(async () => expect((await cluster.node("old"))?.metadata.labels).not.toHaveProperty([DRAINING]));
   });
 
   test("an opted-out StatefulSet pod that tolerates every taint never returns to its retiring node", async ({

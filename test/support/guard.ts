@@ -39,6 +39,13 @@ export async function startReplicas(plane: Plane, count: number, { args = [], se
   return replicas;
 }
 
+/** Replicas that end with the case. */
+export async function replicasFor(cluster: Cluster, count: number, options?: ControllerOptions) {
+  const replicas = await startReplicas(cluster.plane, count, options);
+  cluster.onEnd(() => Promise.all(replicas.map(({ controller }) => controller.kill("SIGTERM"))));
+  return replicas;
+}
+
 /** What the chart would have made, the controller makes itself. The manual lists these two rights. */
 async function allowRegistration(sandbox: Sandbox) {
   const { namespace } = CONTROLLER_ACCOUNT;
@@ -75,7 +82,7 @@ export async function webhookCalls(sandbox: Sandbox, route: Route) {
   return { all: total("request_total"), failed: total("fail_open_count") };
 }
 
-/** Until the API server gets an answer from both webhooks. It learns of a configuration a moment after the write. */
+/** Until the API server gets an answer from the guard and the fence. It learns of a configuration a moment after the write. */
 export async function untilInForce(sandbox: Sandbox) {
   const metadata = { namespace: "default", name: "probe" };
   const body = { metadata, spec: { containers: [{ name: "probe", image: "probe" }], ...TOLERATES_ALL } };
@@ -108,7 +115,7 @@ export async function evict(
   }
 }
 
-/** AdmissionQueue the guard on for the case's nodes, and waits until it knows so of the pod, which it would refuse. */
+/** Turns the guard on for the case's nodes, and waits until it knows so of the pod, which it would refuse. */
 export async function guard(cluster: Cluster, pod: Pod, spec: PolicySpec = {}) {
   await cluster.policy({ evictionGuard: {}, ...spec });
   const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: pod.metadata.name } };
@@ -118,11 +125,11 @@ export async function guard(cluster: Cluster, pod: Pod, spec: PolicySpec = {}) {
   );
 }
 
-/** The claims on the case's pods, from a fresh read of the Leases. */
-export async function claimsIn({ client, namespace }: Cluster) {
+/** The deferrals of the case's pods, from a fresh read of the Leases. */
+export async function deferralsIn({ client, namespace }: Cluster) {
   const { items } = await client.list(LEASES, { namespace: CONTROLLER_ACCOUNT.namespace, labelSelector: GUARD_LEDGER });
-  const claims = items.flatMap(({ metadata }) => parseLedger(metadata.annotations![GUARD_LEDGER]!).claims);
-  return claims.filter((claim) => claim.namespace === namespace);
+  const deferrals = items.flatMap(({ metadata }) => parseLedger(metadata.annotations![GUARD_LEDGER]!).deferrals);
+  return deferrals.filter((deferral) => deferral.namespace === namespace);
 }
 
 /** What the API server is told about the eviction webhook. */

@@ -4,8 +4,7 @@ import { DO_NOT_DISRUPT, RETIREMENT, SURGE } from "../../src/api/marks.js";
 import { MINUTE, SECOND } from "../../src/api/time.js";
 import { EMPTY_LEDGER, isEmpty, leavingPods, nextLedgerChange, swept } from "../../src/decide/guard/deferrals.js";
 import { guardingPolicy, judgeEviction } from "../../src/decide/guard/guard.js";
-import { parseLedger } from "../../src/guard/ledgers.js";
-import { RecentRefusals } from "../../src/guard/recent-refusals.js";
+import { parseLedger, storedLedger } from "../../src/guard/ledgers.js";
 import { readWorkloadOf } from "../../src/snapshot/pods.js";
 import { apply, decide, sourcesOf } from "./world/driver.js";
 import { isUp, START, World } from "./world/world.js";
@@ -33,17 +32,19 @@ class Story {
     const { reader, fleet } = sourcesOf(world);
     const node = world.node(pod.spec.nodeName);
     const view = await readWorkloadOf(reader, pod, { policy: guardingPolicy(node, fleet.policies), judgeOnly: true });
-    const eviction = { now: world.now, node, view, fleet, nodeOf: (name) => world.node(name) };
+    const eviction = { now: world.now, node, view, fleet };
     const judgement = judgeEviction(eviction, this.ledger);
-    this.ledger = parseLedger(JSON.stringify(judgement.ledger));
+    this.ledger = parseLedger(storedLedger(judgement.ledger));
     return judgement;
   }
 
   async reconcile(nodeName = "old") {
     const { world, ledger } = this;
-    const claims = ledger.claims.filter((claim) => claim.purpose === "Surge" && claim.nodeName === nodeName);
+    const deferrals = ledger.deferrals.filter(
+      (each) => each.purpose !== "OptedOut" && each.nodeName === nodeName && world.now < each.expiresAt,
+    );
     const isDeferred = (uid) => leavingPods(ledger, world.now).has(uid);
-    apply(world, nodeName, await decide(world, nodeName, { claims, isDeferred }));
+    apply(world, nodeName, await decide(world, nodeName, { deferrals, isDeferred }));
   }
 }
 
@@ -59,7 +60,12 @@ test.for([
   ["a replica whose budget never allows", { on: ["old", "other"], budget: { maxUnavailable: 0 } }, "Surge"],
   ["any replica under surge: Always", { on: ["old", "other"], policy: { surge: "Always" } }, "Surge"],
   ["an only replica under a Wait rule", rule("Wait"), "Surge"],
-  ["an opted-out only replica on a node that stays", { ...OPTED_OUT, cordoned: [] }, "Surge"],
+  ["an opted-out only replica on a node that stays", { ...OPTED_OUT, cordoned: [] }, "OptedOut"],
+  [
+    "an opted-out replica whose twin stays, on a node that stays",
+    { ...OPTED_OUT, on: ["old", "other"], cordoned: [] },
+    undefined,
+  ],
   ["an opted-out replica", { ...OPTED_OUT, on: ["old", "other"] }, "OptedOut"],
   ["an opted-out StatefulSet pod", { ...OPTED_OUT, kind: "StatefulSet" }, "OptedOut"],
   ["an opted-out pod under an Evict rule", { ...OPTED_OUT, ...rule("Evict") }, "OptedOut"],
@@ -74,9 +80,9 @@ test.for([
   ["an only replica that must not be surged", { annotations: { [SURGE]: "false" } }, undefined],
   ["a Job's pod", { kind: "Job" }, undefined],
   ["a pod with no controller", { kind: "Pod" }, undefined],
-] as const)("the claim on %s", async ([, setting, purpose]) => {
+] as const)("the deferral of %s", async ([, setting, purpose]) => {
   const { refusal, ledger } = await new Story(setting).ask();
-  expect(ledger.claims.map((claim) => claim.purpose)).toEqual(purpose ? [purpose] : []);
+  expect(ledger.deferrals.map((deferral) => deferral.purpose)).toEqual(purpose ? [purpose] : []);
   expect(refusal !== undefined).toBe(purpose !== undefined);
 });
 
@@ -91,7 +97,7 @@ test.for([
   expect((await story.ask()).refusal).toBeUndefined();
 });
 
-test("a replica whose twin is about to be scaled away is claimed", async () => {
+test("a replica whose twin is about to be scaled away is deferred", async () => {
   const story = new Story({ on: ["old", "other"] });
   story.world.apps[0].replicaSet.spec.replicas = 1;
   expect((await story.ask()).refusal).toContain("rolling out or scaling down");
@@ -114,7 +120,7 @@ test("a refusal says what is happening, what it waits for, when to retry and whe
   expect(retry.notice).toBeUndefined();
 });
 
-test("an ended claim waits for the pod to be given back, but not for ever", async () => {
+test("an ended deferral waits for the pod to be given back, but not for ever", async () => {
   const story = new Story({ cordoned: ["old", "other", "spare"] });
   await story.ask();
   await story.reconcile();
@@ -124,7 +130,7 @@ test("an ended claim waits for the pod to be given back, but not for ever", asyn
   expect(await story.ask()).toMatchObject({ notice: { reason: "EvictionLetThrough" } });
 });
 
-test("an ended claim lasts as long as the retries, and is forgotten ten minutes after the last", async () => {
+test("an ended deferral lasts as long as the retries, and is forgotten ten minutes after the last", async () => {
   const story = new Story(OPTED_OUT);
   await story.ask();
   story.world.now += 10 * MINUTE;
@@ -139,43 +145,133 @@ test("an ended claim lasts as long as the retries, and is forgotten ten minutes 
   expect((await story.ask()).refusal).toBeDefined();
 });
 
-test("switching an opt-out off and on renews a claim only once", async () => {
+test("switching an opt-out off and on renews a deferral only once", async () => {
   const story = new Story(OPTED_OUT);
   const { annotations } = story.world.pods[0].metadata;
   for (let minute = 0; minute < 6; minute++, story.world.now += MINUTE) {
     annotations[DO_NOT_DISRUPT] = String(minute % 2 === 0);
     await story.ask();
   }
-  expect(story.ledger.claims).toMatchObject([{ purpose: "Surge", expiresAt: START + 11 * MINUTE }]);
+  expect(story.ledger.deferrals).toMatchObject([{ purpose: "Surge", expiresAt: START + 11 * MINUTE }]);
 });
 
-test("a refusal is repeated unjudged for two seconds, never past its claim or a change to the pod or node", async () => {
+test("a replica whose twin's node is not Ready is surged", async () => {
+  const story = new Story({ on: ["old", "other"] });
+  story.world.node("other").status.conditions[0].status = "False";
+  expect((await story.ask()).ledger.deferrals).toMatchObject([{ purpose: "Surge" }]);
+});
+
+test("letting a pod go is written down only when a sibling could count on it, and not again at each retry", async () => {
+  expect((await new Story({ policy: { surge: "Never" } }).ask()).ledger).toBe(EMPTY_LEDGER);
+
+  const story = new Story({ on: ["old", "other"] });
+  const [pod, twin] = story.world.pods;
+  expect((await story.ask()).reliesOn).toMatchObject({ pods: [twin], deployments: [story.world.apps[0].owner] });
+  const writes = [];
+  for (let second = 0; second < 60; second += 5, story.world.now += 5 * SECOND) {
+    const before = story.ledger;
+    if ((await story.ask()).ledger !== before) writes.push(second);
+    expect(leavingPods(story.ledger, story.world.now + 34 * SECOND)).toContain(pod.metadata.uid);
+  }
+  expect(writes).toEqual([20, 40]);
+});
+
+test("a stuck rollout is given as the reason why no replacement starts", async () => {
   const story = new Story();
-  const [pod, node] = [story.world.pods[0], story.world.node("old")];
-  const changed = (object) => ({ ...object, metadata: { ...object.metadata, resourceVersion: "2" } });
-  const { ledger } = await story.ask();
-  const recent = new RecentRefusals();
-  recent.note(pod, node, { message: "not yet", ledger }, START);
-  expect(recent.repeat(pod, node, START + 1999)).toBe("not yet");
-  expect(recent.repeat(changed(pod), node, START)).toBeUndefined();
-  expect(recent.repeat(pod, changed(node), START)).toBeUndefined();
-  expect(recent.repeat(pod, node, START + 2000)).toBeUndefined();
-  recent.note(pod, node, { message: "not yet", ledger }, START + 10 * MINUTE - 1);
-  expect(recent.repeat(pod, node, START + 10 * MINUTE)).toBeUndefined();
+  const conditions = [{ type: "Progressing", status: "False", message: "ReplicaSet api-2 has timed out progressing." }];
+  Object.assign(story.world.apps[0].owner.status, { replicas: 2, updatedReplicas: 1, conditions });
+  const { refusal } = await story.ask();
+  expect(refusal).toMatch(/cannot start a replacement now.*is stuck: ReplicaSet api-2 has timed out.*roll it back/);
+  expect(refusal).not.toContain("starts a replacement first");
+});
+
+test.for([
+  ["is paused", {}, { paused: true }],
+  [
+    "keeps it behind a rule's order",
+    { rules: [{ name: "last", action: "Surge", order: 5, podSelector: { matchLabels: { app: "api" } } }] },
+    {},
+  ],
+  ["waits for it under a Wait rule", { rules: [{ name: "all", action: "Wait" }] }, {}],
+] as const)("a deferred pod is surged although its node's retirement %s", async ([, policy, spec]) => {
+  const story = new Story({ policy, cordoned: [] });
+  const { world } = story;
+  const [pod] = world.pods;
+  world.addApp({ name: "stuck", on: ["old"], ...OPTED_OUT });
+  const retirement = world.retire("old");
+  while (!world.node("old").spec.unschedulable) await story.reconcile();
+  Object.assign(retirement.spec, spec);
+  expect((await story.ask(pod)).refusal).toContain("starts a replacement first");
+  for (let second = 0; second < 30 && world.pods.includes(pod); second++, world.tick(SECOND)) {
+    await story.reconcile();
+    expect(world.pods.some((each) => each.metadata.labels.app === "api" && isUp(each))).toBe(true);
+  }
+  expect(world.pods).not.toContain(pod);
+});
+
+test("an opted-out last pod on a node that stays is neither released nor evicted, even under an earlier deferral", async () => {
+  const story = new Story({ cordoned: [] });
+  const [pod] = story.world.pods;
+  await story.ask();
+  pod.metadata.annotations[DO_NOT_DISRUPT] = "true";
+  for (let second = 0; second < 30; second++, story.world.tick(SECOND)) await story.reconcile();
+  expect(story.world.pods).toEqual([pod]);
+  expect((await story.ask()).refusal).toContain(DO_NOT_DISRUPT);
+});
+
+/** A deferral that has just ended, because no node had room. */
+async function endedForLackOfRoom() {
+  const story = new Story({ cordoned: ["old", "other", "spare"] });
+  await story.ask();
+  story.world.now += 10 * MINUTE;
+  story.ledger = swept(story.ledger, new Set(), story.world.now, story.world.nodes);
+  return story;
+}
+
+test.for([
+  ["a node is added", (world) => world.addNode("new")],
+  ["a node is uncordoned", (world) => Object.assign(world.node("spare").spec, { unschedulable: false })],
+  ["the evictor was silent for over a minute", (world) => Object.assign(world, { now: world.now + 61 * SECOND })],
+] as const)("after a deferral has ended, the pod gets another when %s", async ([, change]) => {
+  const story = await endedForLackOfRoom();
+  change(story.world);
+  expect((await story.ask()).refusal).toContain("starts a replacement first");
+  expect(story.ledger.deferrals).toMatchObject([{ expiresAt: story.world.now + 10 * MINUTE, renewals: 1 }]);
+});
+
+test("an evictor that asks only every six minutes gets through after three deferrals", async () => {
+  const story = new Story(OPTED_OUT);
+  while ((await story.ask()).refusal && story.world.now < START + 100 * MINUTE) story.world.now += 6 * MINUTE;
+  expect(story.world.now).toBe(START + 36 * MINUTE);
+});
+
+test("a ledger of version 0.1.0 is read, and is written back in that version's words", () => {
+  const pod = { namespace: "shop", podName: "db-0", podUid: "1", nodeName: "old", expiresAt: 5, forgetAt: 6 };
+  const stored = {
+    claims: [
+      { ...pod, purpose: "Hold" },
+      { ...pod, podUid: "2", purpose: "Surge" },
+    ],
+    passes: { 3: 7 },
+  };
+  const ledger = parseLedger(JSON.stringify(stored));
+  expect(ledger.deferrals.map(({ purpose }) => purpose)).toEqual(["OptedOut", "Surge"]);
+  expect(JSON.parse(storedLedger(ledger))).toEqual(stored);
 });
 
 test("a ledger that is swept at each of its instants ends empty", async () => {
   const story = new Story({ on: ["old", "other"], cordoned: [] });
   for (const pod of story.world.pods) await story.ask(pod);
   let { ledger } = story;
-  expect(swept(ledger, new Set(), START)).toBe(ledger);
-  expect(swept(ledger, new Set([ledger.claims[0].podUid]), START)).toEqual({ ...ledger, claims: [] });
-  for (let now = START; now !== undefined; now = nextLedgerChange(ledger, now)) ledger = swept(ledger, new Set(), now);
+  expect(swept(ledger, new Set(), START, [])).toBe(ledger);
+  expect(swept(ledger, new Set([ledger.deferrals[0].podUid]), START, [])).toEqual({ ...ledger, deferrals: [] });
+  for (let now = START; now !== undefined; now = nextLedgerChange(ledger, now))
+    ledger = swept(ledger, new Set(), now, []);
   expect(isEmpty(ledger)).toBe(true);
 });
 
 test.for(["", "null", "[]", '{"claims":[null],"passes":{}}', '{"claims":[],"passes":{"a":"soon"}}'])(
-  "the damaged ledger %j claims nothing",
+  "the damaged ledger %j defers nothing",
   (text) => expect(parseLedger(text)).toEqual(EMPTY_LEDGER),
 );
 

@@ -17,7 +17,7 @@ const server = new WebhookServer(
       if (request.name === "trouble") throw new Error("cannot reach the API server");
       return { allowed: false, message: "not yet" };
     },
-    fence: (request) => fence(request, ["old"]),
+    fence: (request) => fence(request, true),
   },
   pino({ enabled: false }),
 );

@@ -84,4 +84,36 @@ webhooks:
         expression: has(object.spec.tolerations) && object.spec.tolerations.exists(t, (!has(t.key) || t.key in ['',
           'node.kubernetes.io/unschedulable']) && (!has(t.effect) || t.effect in ['', 'NoSchedule']) && (!has(t.value)
           || t.value == ''))
+  - name: pre-stop.lastcall.dev
+    clientConfig:
+      service:
+        name: lastcall
+        namespace: {{ .Release.Namespace | quote }}
+        port: {{ .Values.webhooks.port }}
+    admissionReviewVersions:
+      - v1
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            - {{ .Release.Namespace | quote }}
+        - key: lastcall.dev/pre-stop-sleep
+          operator: Exists
+    objectSelector: {}
+    rules:
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        operations:
+          - CREATE
+        resources:
+          - pods
+        scope: Namespaced
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
 {{- end }}

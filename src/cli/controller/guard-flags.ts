@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Logger } from "pino";
-import { DAY, SECOND, tryParseDuration } from "../../api/time.js";
+import type { Registry } from "prom-client";
+import { DAY, MINUTE, SECOND, tryParseDuration } from "../../api/time.js";
 import type { Guard } from "../../guard/guard.js";
 import type { KubeClient } from "../../kube/client.js";
-import { PODS } from "../../kube/resources.js";
 import type { Fleet } from "../../snapshot/fleet.js";
 import { type Address, parseAddress } from "../shared/address.js";
 
@@ -12,12 +12,22 @@ export interface GuardFlags {
   webhookUrl?: URL;
   webhookName: string;
   webhookCertLifetime: number;
+  webhookBusyLimit: number;
+}
+
+interface Replica {
+  client: KubeClient;
+  fleet: Fleet;
+  namespace?: string;
+  registry: Registry;
+  log: Logger;
+  signal: AbortSignal;
 }
 
 export function withGuardFlags(command: Command): Command {
   return command
     .addOption(
-      new Option("--webhook-listen <host:port>", "serve the eviction guard and the fence")
+      new Option("--webhook-listen <host:port>", "serve the eviction guard, the fence and the preStop sleep")
         .argParser(parseAddress)
         .conflicts("observe"),
     )
@@ -28,8 +38,13 @@ export function withGuardFlags(command: Command): Command {
         .argParser(parseLifetime)
         .default(90 * DAY, "90d"),
     )
+    .addOption(
+      new Option("--webhook-busy-limit <duration>", "an eviction that cannot be judged for this long is let through")
+        .argParser(parseBusyLimit)
+        .default(MINUTE, "1m"),
+    )
     .hook("preAction", (running) => {
-      const given = ["webhookUrl", "webhookName", "webhookCertLifetime"].some(
+      const given = ["webhookUrl", "webhookName", "webhookCertLifetime", "webhookBusyLimit"].some(
         (flag) => running.getOptionValueSource(flag) === "cli",
       );
       if (given && !running.getOptionValue("webhookListen")) {
@@ -40,8 +55,8 @@ export function withGuardFlags(command: Command): Command {
 
 /** Undefined without `--webhook-listen`. */
 export async function guardFor(
-  { webhookListen: listen, webhookUrl: url, webhookName: name, webhookCertLifetime }: GuardFlags,
-  { namespace, ...replica }: { client: KubeClient; fleet: Fleet; namespace?: string; log: Logger; signal: AbortSignal },
+  { webhookListen: listen, webhookUrl: url, webhookName: name, webhookCertLifetime, webhookBusyLimit }: GuardFlags,
+  { namespace, ...replica }: Replica,
 ): Promise<Guard | undefined> {
   if (!listen) return undefined;
   if (!namespace) throw new Error("--webhook-listen needs --namespace, because the kubeconfig's context names none");
@@ -57,7 +72,8 @@ export async function guardFor(
     url,
     name,
     certificateLifetimeMs: webhookCertLifetime,
-    onNotice: (pod, notice) => events.record(PODS, pod, notice),
+    busyLimitMs: webhookBusyLimit,
+    onNotice: (resource, object, notice) => events.record(resource, object, notice),
   });
 }
 
@@ -77,5 +93,12 @@ function parseName(text: string): string {
 function parseLifetime(text: string): number {
   const milliseconds = tryParseDuration(text) ?? 0;
   if (milliseconds < 10 * SECOND) throw new InvalidArgumentError("Write a duration of 10s or more, such as 30d.");
+  return milliseconds;
+}
+
+function parseBusyLimit(text: string): number {
+  const milliseconds = tryParseDuration(text) ?? 0;
+  if (milliseconds < SECOND || milliseconds > 10 * MINUTE)
+    throw new InvalidArgumentError("Write a duration from 1s to 10m.");
   return milliseconds;
 }

@@ -89,7 +89,7 @@ class Replica {
       log.warn({ kind, error: messageOf(error) }, "a watch failed, and is retried"),
     );
     await fleet.start(signal);
-    this.guard = await guardFor(flags, { client, fleet, namespace, log, signal });
+    this.guard = await guardFor(flags, { client, fleet, namespace, registry: this.metrics.registry, log, signal });
     this.started = true;
     try {
       await this.lead(client, fleet, namespace);

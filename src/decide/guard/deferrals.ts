@@ -1,6 +1,8 @@
-import { MINUTE, nextInstant, SECOND } from "../../api/time.js";
+import type { Node } from "../../api/k8s.js";
+import { conditionOf, isBeingRemoved, isReady } from "../../api/objects.js";
+import { MINUTE, nextInstant, parseTime, SECOND } from "../../api/time.js";
 
-/** The guard's word that it refuses a pod's eviction for now. */
+/** The record that the guard refuses a pod's eviction for now, and until when. */
 export interface EvictionDeferral {
   namespace: string;
   podName: string;
@@ -13,65 +15,105 @@ export interface EvictionDeferral {
    */
   purpose: "Surge" | "Leave" | "OptedOut";
   expiresAt: number;
-  /** An ended claim is remembered until then, so that the evictor's next retry does not start another. */
+  /** An ended deferral is remembered until then, so that the evictor's next retry does not start another. */
   forgetAt: number;
+  /** How many ended deferrals of this pod came before this one. */
+  renewals?: number;
+  /** How many nodes could take pods when the deferral ended. */
+  usableNodesAtEnd?: number;
 }
 
 /** What the guard has told evictors about one workload. Its replicas change it by compare-and-swap. */
 export interface Ledger {
-  claims: EvictionDeferral[];
+  deferrals: EvictionDeferral[];
   /** By pod UID: an eviction was let through, and until this instant a read may still show the pod as Ready. */
   passes: Record<string, number>;
 }
 
-export const EMPTY_LEDGER: Ledger = { claims: [], passes: {} };
+export const EMPTY_LEDGER: Ledger = { deferrals: [], passes: {} };
 
-// After our answer, another webhook may hold the eviction for 30 s.
-const PASS_MS = 35 * SECOND;
+// After our answer, another webhook may delay the eviction for 30 s.
+const PASS_NEEDED_MS = 35 * SECOND;
+// Longer than is needed, so that retries against a budget do not each cost a write.
+const PASS_MS = 50 * SECOND;
 const MEMORY_MS = 10 * MINUTE;
+// Evictors retry within 20 s, so a request after a longer silence belongs to a new drain.
+const SILENCE_MS = MINUTE;
+const MOST_RENEWALS = 2;
 
 export function deferralOn(ledger: Ledger, podUid: string, now: number): EvictionDeferral | undefined {
-  return ledger.claims.find((claim) => claim.podUid === podUid && now < claim.forgetAt);
+  return ledger.deferrals.find((deferral) => deferral.podUid === podUid && now < deferral.forgetAt);
 }
 
-/** Pods that nobody may count on as survivors. One whose claim has ended can go at any moment. */
-export function leavingPods({ claims, passes }: Ledger, now: number): Set<string> {
+/** Pods that nobody may count on as survivors. One whose deferral has ended can go at any moment. */
+export function leavingPods({ deferrals, passes }: Ledger, now: number): Set<string> {
   return new Set([
-    ...claims.filter(({ forgetAt }) => now < forgetAt).map(({ podUid }) => podUid),
+    ...deferrals.filter(({ forgetAt }) => now < forgetAt).map(({ podUid }) => podUid),
     ...Object.entries(passes).flatMap(([podUid, until]) => (now < until ? podUid : [])),
   ]);
 }
 
-export function withDeferral(ledger: Ledger, claim: Omit<EvictionDeferral, "forgetAt">): Ledger {
-  const others = ledger.claims.filter(({ podUid }) => podUid !== claim.podUid);
-  return { ...ledger, claims: [...others, { ...claim, forgetAt: claim.expiresAt + MEMORY_MS }] };
+/** Whether `leavingPods` has this pod. */
+export function isLeaving(ledger: Ledger, podUid: string, now: number): boolean {
+  return now < (ledger.passes[podUid] ?? 0) || deferralOn(ledger, podUid, now) !== undefined;
 }
 
-/** The pod's claim stays, because a PodDisruptionBudget may yet refuse the eviction. */
-export function withPass({ claims, passes }: Ledger, podUid: string, now: number): Ledger {
-  const remembered = (claim: EvictionDeferral): EvictionDeferral => ({
-    ...claim,
-    forgetAt: Math.max(claim.forgetAt, now + MEMORY_MS),
-  });
+export function withDeferral(ledger: Ledger, deferral: Omit<EvictionDeferral, "forgetAt">): Ledger {
+  const others = ledger.deferrals.filter(({ podUid }) => podUid !== deferral.podUid);
+  return { ...ledger, deferrals: [...others, { ...deferral, forgetAt: deferral.expiresAt + MEMORY_MS }] };
+}
+
+/** The pod's deferral stays, because a PodDisruptionBudget may yet refuse the eviction. */
+export function withPass(ledger: Ledger, podUid: string, now: number): Ledger {
+  if (now + PASS_NEEDED_MS <= (ledger.passes[podUid] ?? 0)) return ledger;
+  const own = deferralOn(ledger, podUid, now);
   return {
-    claims: claims.map((claim) => (claim.podUid === podUid && now < claim.forgetAt ? remembered(claim) : claim)),
-    passes: { ...passes, [podUid]: now + PASS_MS },
+    deferrals: ledger.deferrals.map((deferral) =>
+      deferral === own ? { ...own, forgetAt: Math.max(own.forgetAt, now + MEMORY_MS) } : deferral,
+    ),
+    passes: { ...ledger.passes, [podUid]: now + PASS_MS },
   };
 }
 
-/** The same ledger when nothing in it is spent. */
-export function swept(ledger: Ledger, gonePods: ReadonlySet<string>, now: number): Ledger {
-  const claims = ledger.claims.filter(({ podUid, forgetAt }) => now < forgetAt && !gonePods.has(podUid));
+/**
+ * Whether a pod whose deferral has ended gets another: for a new drain, or because a node has come since the end.
+ * The number of renewals is limited, so that an evictor which asks rarely still gets its way.
+ */
+export function mayRenew(ended: EvictionDeferral, nodes: readonly Node[], now: number): boolean {
+  const { purpose, expiresAt, forgetAt, renewals = 0, usableNodesAtEnd = Infinity } = ended;
+  if (renewals >= MOST_RENEWALS) return false;
+  const lastActive = forgetAt - MEMORY_MS;
+  if (now > lastActive + SILENCE_MS) return true;
+  if (purpose === "OptedOut") return false;
+  const usable = usableNodes(nodes);
+  const readySince = (node: Node): number => parseTime(conditionOf(node, "Ready")?.lastTransitionTime) ?? 0;
+  return usable.length > usableNodesAtEnd || usable.some((node) => readySince(node) >= expiresAt);
+}
+
+/** Drops what is spent, and notes the room in the cluster on deferrals that have ended. The same ledger if nothing changes. */
+export function swept(ledger: Ledger, gonePods: ReadonlySet<string>, now: number, nodes: readonly Node[]): Ledger {
+  const deferrals = ledger.deferrals
+    .filter(({ podUid, forgetAt }) => now < forgetAt && !gonePods.has(podUid))
+    .map((deferral) => {
+      const justEnded = now >= deferral.expiresAt && deferral.usableNodesAtEnd === undefined;
+      return justEnded ? { ...deferral, usableNodesAtEnd: usableNodes(nodes).length } : deferral;
+    });
   const passes = Object.entries(ledger.passes).filter(([, until]) => now < until);
-  const same = claims.length === ledger.claims.length && passes.length === Object.keys(ledger.passes).length;
-  return same ? ledger : { claims, passes: Object.fromEntries(passes) };
+  const same =
+    ledger.deferrals.every((deferral, index) => deferral === deferrals[index]) &&
+    passes.length === Object.keys(ledger.passes).length;
+  return same ? ledger : { deferrals, passes: Object.fromEntries(passes) };
 }
 
-export function isEmpty({ claims, passes }: Ledger): boolean {
-  return claims.length === 0 && Object.keys(passes).length === 0;
+export function isEmpty({ deferrals, passes }: Ledger): boolean {
+  return deferrals.length === 0 && Object.keys(passes).length === 0;
 }
 
-export function nextLedgerChange({ claims, passes }: Ledger, now: number): number | undefined {
-  const ends = claims.flatMap(({ expiresAt, forgetAt }) => [expiresAt, forgetAt]);
+export function nextLedgerChange({ deferrals, passes }: Ledger, now: number): number | undefined {
+  const ends = deferrals.flatMap(({ expiresAt, forgetAt }) => [expiresAt, forgetAt]);
   return nextInstant(now, [...ends, ...Object.values(passes)]);
+}
+
+function usableNodes(nodes: readonly Node[]): Node[] {
+  return nodes.filter((node) => isReady(node) && !isBeingRemoved(node));
 }

@@ -1,0 +1,131 @@
+import { deflateRawSync, inflateRawSync } from "node:zlib";
+import type { KubeObject, Metadata } from "../../api/k8s.js";
+import { keyOf, type Named } from "../../api/objects.js";
+import type { KubeClient } from "../../kube/client.js";
+import type { Resource } from "../../kube/resources.js";
+import { WatchCache } from "../../kube/watch-cache.js";
+import { type Query, sliceOf } from "../../snapshot/reader.js";
+import { trimmerFor } from "../../snapshot/trim.js";
+
+/** What is kept of one object. Its own metadata is only what the watch needs. */
+interface Entry extends KubeObject {
+  /** The object's labels and owners as JSON. Siblings share one string. */
+  traits: string;
+  /** The trimmed object, or its compressed JSON with one byte in each character. */
+  content: KubeObject | string;
+  unpacked?: WeakRef<KubeObject>;
+}
+
+/** Objects with the same labels and owners, which a query therefore takes or leaves together. */
+interface Group {
+  traits: string;
+  sample?: KubeObject;
+  entries: Set<Entry>;
+}
+
+export interface KindCacheOptions {
+  /** Stores objects compressed, for kinds of which a cluster has tens of thousands. */
+  compressed: boolean;
+  onError(error: unknown): void;
+  onGone(uid: string): void;
+}
+
+// Trimmed objects are a few kilobytes, so zlib's default buffers would only be garbage to collect.
+const ZLIB = { windowBits: 13, memLevel: 4, chunkSize: 2048 };
+
+/** Every object of one kind, kept current by a watch, and indexed by namespace, labels and owners. */
+export class KindCache {
+  /** False until the first full list has arrived. */
+  isLoaded = false;
+  private readonly entries: WatchCache<Entry>;
+  private readonly namespaces = new Map<string, Map<string, Group>>();
+  /** The first object seen. Objects of a kind are much alike, so it lets the others compress to a fifth. */
+  private dictionary?: Buffer;
+
+  constructor(
+    client: KubeClient,
+    private readonly resource: Resource,
+    private readonly options: KindCacheOptions,
+  ) {
+    const trim = trimmerFor(resource);
+    this.entries = new WatchCache(client, resource as Resource<Entry>, {
+      trim: (object) => this.entryOf(trim(object)),
+      onError: (error) => options.onError(error),
+    });
+    this.entries.onChange((current, previous) => {
+      if (previous) this.unindex(previous);
+      if (current) this.index(current);
+      if (previous && previous.metadata.uid !== current?.metadata.uid) options.onGone(previous.metadata.uid);
+    });
+  }
+
+  async start(signal: AbortSignal): Promise<void> {
+    await this.entries.start(signal);
+    this.isLoaded = true;
+  }
+
+  get(target: Named): KubeObject | undefined {
+    const entry = this.entries.get(keyOf(target));
+    return entry && this.objectOf(entry);
+  }
+
+  find({ namespace = "", labels, ownerUid }: Query): KubeObject[] {
+    const slice = labels || ownerUid ? sliceOf(this.resource, { labels, ownerUid }) : undefined;
+    const found: KubeObject[] = [];
+    for (const group of this.namespaces.get(namespace)?.values() ?? []) {
+      if (slice && !slice.includes((group.sample ??= { metadata: JSON.parse(group.traits) as Metadata }))) continue;
+      for (const entry of group.entries) found.push(this.objectOf(entry));
+    }
+    return found;
+  }
+
+  /** Brings one object up to a consistent read. */
+  async refresh(target: Named): Promise<void> {
+    await this.entries.refresh(target);
+  }
+
+  private entryOf(object: KubeObject): Entry {
+    const { name, namespace, uid, resourceVersion, labels, ownerReferences } = object.metadata;
+    return {
+      metadata: { name, namespace, uid, resourceVersion } as Metadata,
+      traits: JSON.stringify({ labels, ownerReferences: ownerReferences?.map((owner) => ({ uid: owner.uid })) }),
+      content: this.options.compressed ? this.compress(object) : object,
+      unpacked: undefined,
+    };
+  }
+
+  private compress(object: KubeObject): string {
+    const json = JSON.stringify(object);
+    this.dictionary ??= Buffer.from(json);
+    return deflateRawSync(json, { ...ZLIB, dictionary: this.dictionary }).toString("latin1");
+  }
+
+  /** The evictions of one burst share an unpacked object, until the garbage collector takes it. */
+  private objectOf(entry: Entry): KubeObject {
+    if (typeof entry.content !== "string") return entry.content;
+    const kept = entry.unpacked?.deref();
+    if (kept) return kept;
+    const json = inflateRawSync(Buffer.from(entry.content, "latin1"), { ...ZLIB, dictionary: this.dictionary });
+    const object = JSON.parse(json.toString()) as KubeObject;
+    entry.unpacked = new WeakRef(object);
+    return object;
+  }
+
+  private index(entry: Entry): void {
+    const { namespace = "" } = entry.metadata;
+    const groups = this.namespaces.get(namespace) ?? new Map<string, Group>();
+    const group = groups.get(entry.traits) ?? { traits: entry.traits, entries: new Set() };
+    entry.traits = group.traits;
+    group.entries.add(entry);
+    this.namespaces.set(namespace, groups.set(group.traits, group));
+  }
+
+  private unindex(entry: Entry): void {
+    const { namespace = "" } = entry.metadata;
+    const groups = this.namespaces.get(namespace);
+    const entries = groups?.get(entry.traits)?.entries;
+    entries?.delete(entry);
+    if (entries?.size === 0) groups?.delete(entry.traits);
+    if (groups?.size === 0) this.namespaces.delete(namespace);
+  }
+}
