@@ -86,8 +86,8 @@ export class Desk {
       hookNameFor: () => "lastcall",
     };
     const api = new AutoScalingApi(this.aws);
-    this.inventory = new Inventory(api, new Ec2Api(this.aws), cluster);
-    const around = { api, inventory: this.inventory, cluster, pollInterval: POLL_MS };
+    this.inventory = new Inventory(api, new Ec2Api(this.aws), cluster, Date);
+    const around = { api, inventory: this.inventory, cluster, clock: Date, pollInterval: POLL_MS };
     this.provider = new AutoScalingProvider({ ...around, heartbeatFailure: () => undefined });
   }
 

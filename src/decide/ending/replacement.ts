@@ -1,9 +1,9 @@
 // A node that is added before the drain, to take the retiring one's place.
 import type { Node } from "../../api/k8s.js";
-import type { Machine } from "../../api/machine.js";
+import { type Machine, replacementsIn } from "../../api/machine.js";
 import { conditionOf, isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
-import { needsPerson, type Wait } from "../../api/waits.js";
+import { needsPerson, type Reason, type Wait } from "../../api/waits.js";
 import type { DrainContext, PodStep } from "../drain/model.js";
 import { refTo } from "../drain/pods.js";
 import { missingLabels } from "../policy/node-labels.js";
@@ -11,6 +11,9 @@ import { type Advance, cordon, waitsOf } from "../retirement/progress.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { isReleased } from "../surge/release-marks.js";
+
+/** The new node may be just what these wait for, so they never put it off. */
+const LACK_OF_ROOM: readonly Reason[] = ["ReplacementUnschedulable"];
 
 export function addsNodeFirst({ policy, involuntary }: RetiringNode, machine: Machine | undefined): boolean {
   return (
@@ -41,25 +44,38 @@ export function replacementNodeOf({ primary }: RetiringNode, nodes: readonly Nod
   return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
 }
 
-/** Undefined once the added node can take pods. */
+/** The added nodes that have joined. In a weighted group, several small ones can replace a large one. */
+export function replacementNodesOf({ primary }: RetiringNode, nodes: readonly Node[]): Node[] {
+  const providerIDs = replacementsIn(primary.status?.machine);
+  return providerIDs.flatMap((providerID) => nodes.find(({ spec }) => spec.providerID === providerID) ?? []);
+}
+
+/** Undefined once every added node can take pods. */
 export function replacementWait(retiring: RetiringNode, { fleet, memory }: NodeSnapshot): Wait | undefined {
-  const reason = "ReplacementNodeNotReady";
-  const replacement = replacementNodeOf(retiring, fleet.nodes);
-  if (!replacement) {
-    const providerID = retiring.primary.status?.machine?.replacementProviderID;
-    const message = providerID
-      ? `waits for its replacement ${providerID} to join the cluster`
+  const providerIDs = replacementsIn(retiring.primary.status?.machine);
+  const joined = replacementNodesOf(retiring, fleet.nodes);
+  const absent = providerIDs.filter((providerID) => !joined.some(({ spec }) => spec.providerID === providerID));
+  if (providerIDs.length > 0 && absent.length === 0)
+    return joined.map((node) => whyUnusable(node, retiring)).find(Boolean);
+
+  const message =
+    absent.length > 0
+      ? `waits for its replacement ${listSome(absent)} to join the cluster`
       : "waits for a machine to be added in its place";
-    const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
-    const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
-    return reported ?? { reason, object: refTo("Node", retiring.node.metadata), message, remedy };
-  }
+  const remedy = "wait; if no node joins, check the new machine's image, bootstrap and network";
+  const reported = memory.machine?.step === "replace" ? memory.machine.wait : undefined;
+  return (
+    reported ?? { reason: "ReplacementNodeNotReady", object: refTo("Node", retiring.node.metadata), message, remedy }
+  );
+}
+
+function whyUnusable(replacement: Node, retiring: RetiringNode): Wait | undefined {
   const object = refTo("Node", replacement.metadata);
   if (!isReady(replacement) || replacement.spec.unschedulable) {
     const ready = conditionOf(replacement, "Ready");
     const state = isReady(replacement) ? "cordoned" : `not Ready${ready?.message ? `: ${ready.message}` : ""}`;
     return {
-      reason,
+      reason: "ReplacementNodeNotReady",
       object,
       message: `is the replacement, and is ${state}`,
       remedy: "wait; if it stays so, check its image, kubelet and network plugin",
@@ -76,15 +92,20 @@ export function replacementWait(retiring: RetiringNode, { fleet, memory }: NodeS
   };
 }
 
-/** Until the new node is there, pods stay. If it is put off, or time is short, those that can be surged go ahead. */
+/**
+ * Pods stay until the new node can take them. No node is added while a pod needs a person, because it would sit idle and
+ * outlive an undo. Then, and when the deadline is near, the pods that can be surged go ahead without it.
+ */
 export function awaitReplacementNode(
   retiring: RetiringNode,
   planned: PodStep[],
   context: DrainContext,
   wait: Wait,
 ): Advance {
-  const optedOut = planned.some(({ waits }) => waits?.some(({ reason }) => reason === "DoNotDisrupt"));
-  const putOff = optedOut && !context.urgent && !retiring.primary.status?.machine;
+  const stuck = planned.some(({ waits }) =>
+    waits?.some((each) => needsPerson(each) && !LACK_OF_ROOM.includes(each.reason)),
+  );
+  const putOff = stuck && !context.urgent && !retiring.primary.status?.machine;
   const steps = planned.map((step) => {
     const surges = step.route === "surge" && (putOff || context.urgent || isReleased(step.pod));
     if (surges || step.tidies || (step.disruption === "Deadline" && step.route === "delete")) return step;
@@ -93,8 +114,8 @@ export function awaitReplacementNode(
   const deferred: Wait = {
     reason: "ReplacementNodeNotReady",
     object: refTo("Node", retiring.node.metadata),
-    message: "gets no replacement while a pod is opted out, because the new node would sit idle",
-    remedy: "lift the opt-out, or set a deadline",
+    message: "gets no replacement while one of its pods needs a person, because the new node would sit idle",
+    remedy: "resolve the other blockers, or set a deadline",
   };
   const progress = {
     phase: "Surging" as const,

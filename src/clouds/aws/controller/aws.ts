@@ -43,12 +43,13 @@ export class AwsController {
     private readonly options: AwsOptions,
   ) {
     const { pollInterval } = options;
+    const { clock } = base;
     const [view, api, ec2] = [new FleetView(base.fleet), new AutoScalingApi(aws), new Ec2Api(aws)];
-    const inventory = new Inventory(api, ec2, view);
+    const inventory = new Inventory(api, ec2, view, clock);
     this.context = { ...base, view, api, inventory, pollInterval };
     this.heartbeats = new Heartbeats(this.context);
     const heartbeatFailure = this.heartbeats.failureOf.bind(this.heartbeats);
-    this.provider = new AutoScalingProvider({ api, inventory, cluster: view, pollInterval, heartbeatFailure });
+    this.provider = new AutoScalingProvider({ api, inventory, cluster: view, clock, pollInterval, heartbeatFailure });
     this.maintenance = new MaintenanceKeeper(this.context, ec2);
     const hooks = new Hooks(this.context);
     const protection = new ProtectionKeeper(this.context, () => this.pollers.protection.wake());

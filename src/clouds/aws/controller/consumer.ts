@@ -89,7 +89,7 @@ export class Consumer {
       // An instance can get its notice while it boots, and still register in time to be given pods.
       const mayJoin =
         (notification.kind === "spot" || notification.kind === "reservation") &&
-        Math.abs(Date.now() - notification.time) < SPOT_NOTICE;
+        Math.abs(this.context.clock.now() - notification.time) < SPOT_NOTICE;
       return mayJoin && inventory.find(notification.instanceId) ? "failed" : "foreign";
     }
     const policy = view.policyOf(node);
@@ -99,7 +99,7 @@ export class Consumer {
       this.parts.wakeEvents();
       return "handled";
     }
-    const occurrence = spotOccurrence(notification, node, policy, Date.now());
+    const occurrence = spotOccurrence(notification, node, policy, this.context.clock.now());
     if (!occurrence) return "ignored";
     await createRetirement(this.context, occurrence);
     return "handled";

@@ -35,7 +35,7 @@ export class Heartbeats {
     this.reporter = new FailureReporter(context, "hold an instance");
   }
 
-  /** All Auto Scaling calls share one token bucket, and these need it most. */
+  /** Whether AWS throttled a heartbeat. All Auto Scaling calls share one rate limit, so the polls then make way. */
   get throttled(): boolean {
     return [...this.pulses.values()].some(({ error }) => error?.failure === "throttled");
   }
@@ -51,7 +51,7 @@ export class Heartbeats {
       for (const target of this.targets()) {
         const pulse = this.pulses.get(target.instanceId) ?? { due: 0, failures: 0 };
         pulses.set(target.instanceId, pulse);
-        if (pulse.due <= Date.now()) void this.beat(target, pulse);
+        if (pulse.due <= this.context.clock.now()) void this.beat(target, pulse);
       }
       this.pulses = pulses;
       await pause(Math.min(SECOND, pollInterval), signal);
@@ -79,8 +79,8 @@ export class Heartbeats {
     const { api, pollInterval } = this.context;
     const known = target.timeout && Math.min(target.timeout / BEATS_PER_TIMEOUT, MINUTE);
     const interval = known ?? Math.min(SHORTEST_TIMEOUT / BEATS_PER_TIMEOUT, pollInterval);
-    // One that hangs does not hold up the next.
-    pulse.due = Date.now() + interval;
+    // Set before the call, so that a heartbeat that hangs does not delay the next one.
+    pulse.due = this.context.clock.now() + interval;
     const answer = await api.heartbeat(target).catch(asAwsError);
     if (typeof answer === "boolean") {
       [pulse.failures, pulse.error] = [0, undefined];
@@ -88,7 +88,7 @@ export class Heartbeats {
       return;
     }
     pulse.error = answer;
-    pulse.due = Date.now() + backoffMs(++pulse.failures, SECOND / 2, interval);
+    pulse.due = this.context.clock.now() + backoffMs(++pulse.failures, SECOND / 2, interval);
     this.reporter.failed(answer);
   }
 }

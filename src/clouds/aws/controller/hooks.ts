@@ -39,13 +39,13 @@ export class Hooks {
   private async release(held: HeldInstance): Promise<void> {
     const { view, fleet, api, log } = this.context;
     const instanceId = held.instance.id;
-    if (this.released.has(instanceId) || Date.now() < orphanDueAt(held)) return;
+    if (this.released.has(instanceId) || this.context.clock.now() < orphanDueAt(held)) return;
     const ofGroup = held.group.instances
       .flatMap(({ id }) => view.nodeOf(id) ?? [])
       .flatMap((node) => view.policyOf(node) ?? []);
     const hooks = orphanHooks(held, ofGroup, view.policies());
     if (hooks.length === 0) return;
-    // This ends a machine, so a watch that has fallen behind must not be the only witness that it has no Node.
+    // Completing the hook ends the machine, so list the nodes afresh: the watch may have missed its Node.
     await fleet.nodes.relist();
     if (view.nodeOf(instanceId)) return;
     for (const hook of hooks) await api.complete({ group: held.group.name, hook, instanceId });

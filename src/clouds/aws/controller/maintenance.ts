@@ -65,7 +65,14 @@ export class MaintenanceKeeper {
     const { context } = this;
     const applied = this.lastChange.then(async () => {
       const [policy, retirements] = [context.view.policyOf(node), context.view.retirementsOf(node)];
-      const input = { policy, retirements, listed: this.listedFor(node), announced, listIsFirm, now: Date.now() };
+      const input = {
+        policy,
+        retirements,
+        listed: this.listedFor(node),
+        announced,
+        listIsFirm,
+        now: this.context.clock.now(),
+      };
       const wanted = (of: Node): ReturnType<typeof planMaintenance> =>
         planMaintenance({ ...input, node: of }).filter(
           (change) => change.kind !== "create" || !isDeclined(of, change.occurrence.trigger),

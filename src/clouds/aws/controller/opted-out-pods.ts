@@ -12,11 +12,11 @@ export class OptedOutPods {
   private pods?: Map<string, Pod>;
   private readonly stopping = new AbortController();
 
-  constructor({ client, log, signal }: ControllerContext, onChange: () => void) {
+  constructor({ client, clock, log, signal }: ControllerContext, onChange: () => void) {
     const stopped = AbortSignal.any([signal, this.stopping.signal]);
     const trim = trimmerFor(PODS);
     const keep = (pod: Pod): Pod | undefined =>
-      pod.spec.nodeName && optOutOf(pod, Date.now()) && !whyItStays(pod) ? trim(pod) : undefined;
+      pod.spec.nodeName && optOutOf(pod, clock.now()) && !whyItStays(pod) ? trim(pod) : undefined;
     const follower: Parameters<typeof follow<Pod>>[2] = {
       resync: async () => {
         const { items, resourceVersion } = await client.list(PODS, { keep, signal: stopped });

@@ -35,7 +35,7 @@ export class ProtectionKeeper {
       this.pods = undefined;
     }
     for (const id of this.ours) if (!inventory.find(id)) this.ours.delete(id);
-    const hosts = this.pods ? this.pods.hosts(Date.now()) : new Set<undefined>();
+    const hosts = this.pods ? this.pods.hosts(this.context.clock.now()) : new Set<undefined>();
     if (!hosts) return;
     await forEvery(inventory.all(), async (cached) => {
       if (cached.operator || this.changesTo(cached, hosts).length === 0) return;
@@ -53,14 +53,14 @@ export class ProtectionKeeper {
       const marked = isMarked(node);
       if (marked) this.ours.add(instance.id);
       const ours = this.ours.has(instance.id);
-      const optedOut = hosts.has(node.metadata.name) || optOutOf(node, Date.now()) !== undefined;
+      const optedOut = hosts.has(node.metadata.name) || optOutOf(node, this.context.clock.now()) !== undefined;
       const wanted = optedOut && view.policyOf(node)?.spec.awsScaleInProtection !== undefined;
       const action = planProtection({ instance, wanted, ours });
       return action || (ours && !marked) ? [{ node, instanceId: instance.id, action }] : [];
     });
   }
 
-  /** The mark comes before the protection and goes after it, so a kill in between orphans nothing. */
+  /** The mark is set before the protection and removed after it, so a crash never leaves our protection unmarked. */
   private async apply(group: Group, changes: Change[]): Promise<void> {
     const batches = (["protect", "release", undefined] as const).flatMap((action) => {
       const alike = changes.filter((change) => change.action === action);
@@ -72,7 +72,7 @@ export class ProtectionKeeper {
       if (action !== "release") for (const change of batch) await this.mark(change, true);
       if (!action) return;
       const error = await api.protect(group.name, ids, action === "protect").catch(asAwsError);
-      // A mark on an instance that was left unprotected would claim whatever protection someone else sets next.
+      // Remove the mark if the instance is unprotected, or lastcall would later remove protection that someone else sets.
       const unprotected = action === "protect" ? error && error.failure !== "unclear" : !error;
       if (unprotected) for (const change of batch) await this.mark(change, false);
       if (error) throw error;

@@ -28,7 +28,7 @@ export type MaintenanceChange =
   | { kind: "withdraw"; retirement: NodeRetirement };
 
 const TYPE = "AWSScheduledEvent";
-/** A message that waited on the queue until after its time is history, and must force nothing. */
+/** A message whose deadline passed this long ago is dropped, or it would force every pod off the node at once. */
 export const STALE_AFTER = 10 * MINUTE;
 const HEALTH_EVENTS_REMEMBERED = 20;
 
@@ -44,7 +44,7 @@ function planFamily(family: string, input: MaintenanceInput): MaintenanceChange 
   const retirement = input.retirements.find(
     (each) => isMadeByPolicy(each) && each.spec.trigger?.type === TYPE && each.spec.trigger.id.startsWith(`${family}/`),
   );
-  // EC2's list is the state of things and a message only news of it, so the list wins wherever it has the event.
+  // A Health message can be out of date and EC2's list cannot, so the list wins for every event that it has.
   const news = announced.filter(
     ({ at }) => at > input.now - STALE_AFTER && !listed.some((event) => !event.over || event.at === at),
   );
@@ -105,7 +105,7 @@ function declinedElsewhere({ node, trigger }: Occurrence): boolean {
 /** The node's annotation once this version of a Health event is acted on. Undefined if it is no newer than one that was. */
 export function withHealthSeen(node: Node, { id, over }: Maintenance, updatedAt: number): string | undefined {
   const key = createHash("sha256").update(id).digest("hex").slice(0, 8);
-  // Within one second, the end of an event is the later word.
+  // Times are in whole seconds. Of two versions from the same second, the one that closes the event counts as newer.
   const version = updatedAt + Number(over);
   const entries = (node.metadata.annotations?.[HEALTH_SEEN] ?? "").split(",").filter(Boolean);
   const seen = entries.find((entry) => entry.startsWith(`${key}=`));

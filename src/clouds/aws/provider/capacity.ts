@@ -14,7 +14,7 @@ export interface Siblings {
   additions: Addition[];
   /** The instances that stand in for theirs. */
   taken: Set<string | undefined>;
-  /** Those additions that are made, and have no live machine to their name. */
+  /** Those additions that are made, and have no running replacement yet. */
   expecting: Addition[];
   /** The weight of the retiring instances whose replacements CapacityRebalance has launched. */
   rebalanced: number;

@@ -36,7 +36,7 @@ export function cannotGrow(member: Member, siblings: Siblings, refresh?: Reading
   if (group.suspended.includes("Launch")) {
     return about(group, "GroupAtLimit", "has its Launch process suspended", "resume Launch, or set replacement: None");
   }
-  // A refresh costs no safety, so a fault on AWS's side in this one read does not halt a roll.
+  // Adding an instance during a refresh is only wasteful, so a server error in this one read does not halt a roll.
   if (refresh?.error && refresh.error.status < 500) return waitOn(refresh.error);
   if (!refresh?.value) return undefined;
   const message = `is replacing its instances itself, in instance refresh ${refresh.value}`;

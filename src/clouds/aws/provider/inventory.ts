@@ -11,6 +11,7 @@ import {
 } from "../model.js";
 import type { Node } from "../../../api/k8s.js";
 import { isReady } from "../../../api/objects.js";
+import type { Clock } from "../../../controller/runtime/context.js";
 import type { AutoScalingApi } from "./auto-scaling.js";
 import type { ClusterView } from "./cluster-view.js";
 import type { Ec2Api } from "./ec2.js";
@@ -56,6 +57,7 @@ export class Inventory {
     private readonly api: AutoScalingApi,
     private readonly ec2: Ec2Api,
     private readonly cluster: ClusterView,
+    private readonly clock: Clock,
   ) {}
 
   find(instanceId: string): Member | undefined {
@@ -181,7 +183,7 @@ export class Inventory {
       const endings = sought.length > 0 ? await reading(this.api.endings(name, sought)) : {};
       for (const instance of held) {
         const { id, state } = instance;
-        const { firstSeen = Date.now(), searches = 0, ending } = before(instance) ?? {};
+        const { firstSeen = this.clock.now(), searches = 0, ending } = before(instance) ?? {};
         const value = ending?.value ?? endings.value?.get(id);
         const error = value ? undefined : endings.error;
         holds.set(id, { state, hooks, ending: { value, error }, firstSeen, searches: searches + Number(!error) });

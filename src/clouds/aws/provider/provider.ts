@@ -38,7 +38,7 @@ export class AutoScalingProvider implements Provider {
       const obstacle = this.unreadable() ?? notReadYet(id);
       return { provider: this.name, replaceable: true, obstacle, troubles: this.troublesOf(id) };
     }
-    // In the wrong account or region EC2 knows no such instance either, so that counts only where its group is.
+    // EC2 also does not know an instance of another account or region, so "forgotten" means ended only if its group is here.
     const group = this.groupOf(node, id);
     const atHome = inventory.all().some(({ name }) => name === group);
     if (group) return { provider: this.name, ended: state === "forgotten" && atHome };
@@ -138,7 +138,7 @@ export class AutoScalingProvider implements Provider {
     if (!group) return ending(id);
     const memory = this.memories.get(id) ?? { failures: 0 };
     this.memories.set(id, memory);
-    if (memory.backoff && Date.now() < memory.backoff.until) return memory.backoff.wait;
+    if (memory.backoff && this.around.clock.now() < memory.backoff.until) return memory.backoff.wait;
 
     const running = (this.lastSteps.get(group) ?? Promise.resolve()).then(() =>
       act(new Step(this.around, task, id, group, memory)),
@@ -154,7 +154,7 @@ export class AutoScalingProvider implements Provider {
     } catch (error) {
       const wait = error instanceof Setback ? error.wait : waitOn(asAwsError(error));
       const polls = Math.min(2 ** memory.failures++, LONGEST_BACKOFF_IN_POLLS) * (0.5 + Math.random() / 2);
-      memory.backoff = { until: Date.now() + polls * this.around.pollInterval, wait };
+      memory.backoff = { until: this.around.clock.now() + polls * this.around.pollInterval, wait };
       return wait;
     } finally {
       this.busy.add(task.node.metadata.name);

@@ -68,7 +68,7 @@ async function begin(step: Step, mayLaunch = true): Promise<Wait | undefined> {
   const found = member ? obstacle(member) : ending(step.instanceId);
   if (!member || found) return found;
 
-  const plan = planAddition(member, step.siblings(member), Date.now());
+  const plan = planAddition(member, step.siblings(member), step.around.clock.now());
   if (mayLaunch && member.group.launchable) {
     const addition = { ...plan, token: randomUUID() };
     await step.save({ addition });
@@ -87,7 +87,7 @@ async function begin(step: Step, mayLaunch = true): Promise<Wait | undefined> {
 async function resume(step: Step, addition: Addition): Promise<Wait | undefined> {
   const cached = step.cached();
   if (!cached) return ending(step.instanceId);
-  const remembered = Date.now() - Date.parse(addition.requestedAt) < TOKEN_LIFETIME;
+  const remembered = step.around.clock.now() - Date.parse(addition.requestedAt) < TOKEN_LIFETIME;
   if (addition.token && remembered) {
     const error = await launch(step, cached, { ...addition, token: addition.token });
     if (!error) return undefined;

@@ -1,6 +1,7 @@
 import type { Member } from "../model.js";
 import type { MachineRecord } from "../../../api/types.js";
 import type { Wait } from "../../../api/waits.js";
+import type { Clock } from "../../../controller/runtime/context.js";
 import type { MachineTask } from "../../../providers/provider.js";
 import type { AutoScalingApi } from "./auto-scaling.js";
 import { type Siblings, siblingsOf } from "./capacity.js";
@@ -31,6 +32,7 @@ export interface Surroundings {
   api: AutoScalingApi;
   inventory: Inventory;
   cluster: ClusterView;
+  clock: Clock;
   pollInterval: number;
   /** Why the last heartbeat for the instance failed, if it did. */
   heartbeatFailure(instanceId: string): AwsError | undefined;

@@ -70,8 +70,8 @@ function obstacle(step: Step, member: Member): Wait | undefined {
 /** The request has no idempotency token, so only the instance's state can say whether an earlier one arrived. */
 function unsettled({ record, memory, around, instanceId }: Step): Wait | undefined {
   if (!record.termination) return undefined;
-  memory.unclearSince ??= Date.now();
-  if (Date.now() - memory.unclearSince >= POLLS_TO_SETTLE * around.pollInterval) return undefined;
+  memory.unclearSince ??= around.clock.now();
+  if (around.clock.now() - memory.unclearSince >= POLLS_TO_SETTLE * around.pollInterval) return undefined;
   const message = "may have been sent autoscaling:TerminateInstanceInAutoScalingGroup, but no answer was seen";
   return aboutInstance(instanceId, "WaitingForTermination", message, "nothing; its state will tell");
 }
@@ -80,7 +80,8 @@ function shouldDecrement({ task, record }: Step, member: Member): boolean {
   // An instance in Standby is no part of the desired capacity.
   if (task.involuntary || !isLive(member.instance)) return false;
   const { termination: earlier, addition } = record;
-  // A capacity that has moved since may be that request's doing, and one decrement too many ends an undrained node.
+  // If the capacity has changed since an unanswered request, that request may have arrived. A second decrement would
+  // make the group end an undrained node.
   if (earlier && !(earlier.decrement && earlier.desired === member.group.desired)) return false;
   return task.replacement === "None" ? canShrink(member) : owesDecrement(addition, member);
 }
