@@ -8,9 +8,12 @@ RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY scripts/build.mjs scripts/
 COPY src src
-RUN node scripts/build.mjs && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
-# Types and source maps, which are never loaded, are a large part of the dependencies.
-RUN find node_modules -type f \( -name '*.d.ts' -o -name '*.d.mts' -o -name '*.map' \) -delete
+# A pod uses its service account, so the library that reads kubeconfig files is left out unless this is "true".
+ARG WITH_KUBECONFIG=false
+RUN node scripts/build.mjs && rm -r dist/sandbox \
+  && if [ "$WITH_KUBECONFIG" != true ]; then npm pkg delete dependencies.@kubernetes/client-node; fi \
+  && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
+  && find node_modules -type f \( -name '*.d.ts' -o -name '*.d.mts' -o -name '*.d.cts' -o -name '*.map' \) -exec rm {} +
 
 FROM ${NODE_IMAGE}
 WORKDIR /app

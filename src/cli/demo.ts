@@ -1,7 +1,8 @@
+import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command, Option } from "commander";
-import { SCENARIOS } from "../sandbox/demo/scenarios.js";
+import { SCENARIOS } from "./demo/scenarios.js";
 import type { Screen, Tone } from "../sandbox/demo/screen.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { type Colour, Output, type Span, withExamples } from "./shared/output.js";
@@ -26,6 +27,9 @@ export function demoCommand(): Command {
 }
 
 async function demo({ scenario, keep }: DemoFlags): Promise<void> {
+  if (!existsSync(new URL("../sandbox/", import.meta.url))) {
+    throw new Error("the container image has no demo; run it from a checkout, or from an install with npm");
+  }
   const [{ Sandbox }, { Stage }, { play }] = await Promise.all([
     import("../sandbox/sandbox.js"),
     import("../sandbox/demo/stage.js"),

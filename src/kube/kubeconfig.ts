@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import type https from "node:https";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -11,19 +11,23 @@ export interface ClusterOptions {
   context?: string;
 }
 
+const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
+
 /** Looks where kubectl does: the flag, `KUBECONFIG`, the home folder, and then the pod's service account. */
 export async function loadEndpoint(options: ClusterOptions, env: NodeJS.ProcessEnv): Promise<Endpoint> {
-  // Loaded late, because it takes half a second that offline commands need not pay.
-  const library = await import("@kubernetes/client-node/dist/config.js");
-  const config = new library.KubeConfig();
   const files = kubeconfigFiles(options, env);
-  if (files.length === 0) {
-    if (!env.KUBERNETES_SERVICE_HOST) throw new Error("no kubeconfig found; pass --kubeconfig or set KUBECONFIG");
-    config.loadFromCluster();
-  }
+  if (files.length === 0) return inClusterEndpoint(options, env);
+  const source = `the kubeconfig ${files.join(delimiter)}`;
+  // Loaded late, because it takes half a second, and the container image leaves it out.
+  const library = await import("@kubernetes/client-node/dist/config.js").catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== "ERR_MODULE_NOT_FOUND") throw error;
+    throw new Error(
+      `cannot read ${source}: this image uses a pod's service account; build one with WITH_KUBECONFIG=true`,
+    );
+  });
+  const config = new library.KubeConfig();
   for (const file of files) merge(config, load(new library.KubeConfig(), file));
 
-  const source = files.length > 0 ? `the kubeconfig ${files.join(delimiter)}` : "the pod's service account";
   if (options.context) config.setCurrentContext(options.context);
   const name = config.getCurrentContext();
   if (!name) throw new Error(`${source} has no current context; pass --context`);
@@ -48,6 +52,27 @@ export async function loadEndpoint(options: ClusterOptions, env: NodeJS.ProcessE
       // The library's agent opens a connection for each request; it is worth that only to cross a proxy.
       if (!cluster.proxyUrl) delete request.agent;
       return request;
+    },
+  };
+}
+
+/** The files of a pod's service account. They are read again and again, because the kubelet renews the token. */
+function inClusterEndpoint({ context }: ClusterOptions, env: NodeJS.ProcessEnv): Endpoint {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = env;
+  if (!host) throw new Error("no kubeconfig found; pass --kubeconfig or set KUBECONFIG");
+  if (context) throw new Error(`the pod's service account has no context named ${JSON.stringify(context)}`);
+  const read = (file: string): string => readFileSync(join(SERVICE_ACCOUNT, file), "utf8").trim();
+  // These ports mean a plain proxy to the API server, as they do to the kubeconfig library.
+  const scheme = ["80", "8080", "8001"].includes(port) ? "http" : "https";
+  return {
+    server: `${scheme}://${host.includes(":") ? `[${host}]` : host}:${port}`,
+    namespace: existsSync(join(SERVICE_ACCOUNT, "namespace")) ? read("namespace") : undefined,
+    async credentials(): Promise<https.RequestOptions> {
+      try {
+        return { ca: read("ca.crt"), headers: { authorization: `Bearer ${read("token")}` } };
+      } catch (error) {
+        throw new Error(`cannot get credentials from the pod's service account: ${firstLine(error)}`);
+      }
     },
   };
 }

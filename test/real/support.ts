@@ -5,7 +5,7 @@ import { DEPLOYMENTS, type Resource } from "../../src/kube/resources.js";
 import { APP_IMAGE } from "../../src/sandbox/real/images.js";
 import { HOST_FOLDER } from "../../src/sandbox/real/machine.js";
 import { REBOOT_FILE } from "../../src/sandbox/real/real-nodes.js";
-import type { Connection, Report } from "../../src/sandbox/real/request-meter.js";
+import type { Connection, MeteredService, Report } from "../../src/sandbox/real/request-meter.js";
 import { type Cluster, clusterTest } from "../support/index.js";
 import type { PlaneOptions } from "../support/plane.js";
 import type { Workload, WorkloadOptions } from "../support/workload.js";
@@ -63,7 +63,7 @@ export function ask(cluster: Cluster, { name }: Workload) {
 }
 
 /** Sends requests to each app's Service until `stop()`. */
-export async function meterRequests(cluster: Cluster, apps: Pick<Workload, "ref">[]) {
+export async function meterRequests(cluster: Cluster, apps: { ref: MeteredService }[]) {
   const meter = await realNodes(cluster).meter(apps.map(({ ref }) => ref));
   cluster.onEnd(() => meter.stop().catch(() => undefined));
   return meter;

@@ -4,7 +4,7 @@ import { copyFile, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Node } from "../../api/k8s.js";
-import { isReady, type Named } from "../../api/objects.js";
+import { isReady } from "../../api/objects.js";
 import type { KubeClient } from "../../kube/client.js";
 import { NODES } from "../../kube/resources.js";
 import type { WatchCache } from "../../kube/watch-cache.js";
@@ -16,7 +16,7 @@ import { findNodeBinaries } from "./host.js";
 import { writeNodeImages } from "./images.js";
 import { Machine } from "./machine.js";
 import { type ClusterNetwork, GATEWAY, programFile } from "./network.js";
-import { RequestMeter } from "./request-meter.js";
+import { type MeteredService, RequestMeter } from "./request-meter.js";
 
 export type RealNodeOptions = Pick<
   NodeOptions,
@@ -114,7 +114,7 @@ export class RealNodes {
   }
 
   /** Starts sending requests to each of these Services. */
-  meter(services: Named[]): Promise<RequestMeter> {
+  meter(services: MeteredService[]): Promise<RequestMeter> {
     return RequestMeter.start(this.network, this.client, services);
   }
 

@@ -10,7 +10,11 @@ export interface Target {
   name: string;
   host: string;
   port: number;
+  path: string;
 }
+
+/** A Service, whose first port is asked for `path`, by default `/`. */
+export type MeteredService = Named & { path?: string };
 
 export interface Load {
   targets: Target[];
@@ -41,13 +45,13 @@ export class RequestMeter {
   static async start(
     network: ClusterNetwork,
     client: KubeClient,
-    services: Named[],
+    services: MeteredService[],
     limitMs = 15 * MINUTE,
   ): Promise<RequestMeter> {
     const targets = services.map(async (service): Promise<Target> => {
       const { clusterIP: host, ports: [{ port = 0 } = {}] = [] } = (await client.get(SERVICES, service))?.spec ?? {};
       if (!host || host === "None") throw new Error(`there is no Service ${keyOf(service)} with a cluster IP`);
-      return { name: service.name, host, port };
+      return { name: service.name, host, port, path: service.path ?? "/" };
     });
     const load: Load = { targets: await Promise.all(targets), limitMs };
     const sender = network.start(process.execPath, [programFile("requests.js"), JSON.stringify(load)]);

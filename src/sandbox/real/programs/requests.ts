@@ -14,10 +14,10 @@ const report: Report = { services: {}, failures: [] };
 const inFlight = new Set<Promise<void>>();
 
 /** Why the request failed, or undefined. It is never retried. */
-function send({ host, port }: Target, agent: Agent | false, timeout = TIMEOUT_MS): Promise<string | undefined> {
+function send({ host, port, path }: Target, agent: Agent | false, timeout = TIMEOUT_MS): Promise<string | undefined> {
   return new Promise((resolve) => {
     const fail = (error: NodeJS.ErrnoException): void => resolve(error.code ?? error.message);
-    const request = get({ host, port, agent, timeout }, (response) => {
+    const request = get({ host, port, path, agent, timeout }, (response) => {
       response.on("error", fail).resume();
       response.on("end", () => resolve(response.statusCode === 200 ? undefined : `HTTP ${response.statusCode}`));
     });

@@ -1,0 +1,26 @@
+import type { Stage } from "../../sandbox/demo/stage.js";
+
+export interface Scenario {
+  summary: string;
+  /** Loaded late, so that listing the scenarios costs nothing and needs no sandbox. */
+  load(): Promise<{ play(this: void, stage: Stage): Promise<void> }>;
+}
+
+export const SCENARIOS = {
+  retire: {
+    summary: "a node is retired with no outage, beside kubectl drain",
+    load: () => import("../../sandbox/demo/retire.js"),
+  },
+  "scale-in": {
+    summary: "an Auto Scaling group shrinks, and its hook holds each instance until it is drained",
+    load: () => import("../../sandbox/demo/scale-in.js"),
+  },
+  maintenance: {
+    summary: "AWS schedules a stop, and an opted-out pod stays until the deadline needs it",
+    load: () => import("../../sandbox/demo/maintenance.js"),
+  },
+  guard: {
+    summary: "kubectl drain causes no outage under the eviction guard",
+    load: () => import("../../sandbox/demo/guard.js"),
+  },
+} satisfies Record<string, Scenario>;
