@@ -1,55 +1,9 @@
 import { expect } from "vitest";
 import { RETIREMENTS } from "../../src/kube/resources.js";
-import type { Cluster } from "../support/cluster.js";
-import type { Fault, SeenRequest } from "../support/fault-proxy.js";
-import { expectItsEnding, isOver, retire, stage, STORIES } from "./stories.js";
-import { test, type Trial } from "./trial.js";
-
-/** A life ends when each lane has made its write, or when this long has passed since the last one. */
-const LULL_MS = 400;
-const MOST_LIVES = 150;
-
-/**
- * Gives each lane one write for each life of the controller. No later write of that lane reaches the API server, so the
- * cluster is left as by a kill right after that write, and one restart serves as a fault point in every lane.
- */
-async function killAfterEachWrite(trial: Trial, betweenLives: (writesOf: (lane: Cluster) => number) => Promise<void>) {
-  const points: SeenRequest[] = [];
-  const served = new Set<Cluster>();
-  trial.proxy.intercept((request) => {
-    const lane = request.isWrite ? trial.laneOf(request) : undefined;
-    if (!lane) return undefined;
-    if (served.has(lane)) return { kind: "answer", code: 503 };
-    served.add(lane);
-    points.push(request);
-    return undefined;
-  });
-  await trial.start();
-  for (let lives = 1; ; lives++) {
-    const busy = () => trial.lanes.filter((lane) => !isOver(lane));
-    const isSpent = () =>
-      points.every(({ code }) => code !== undefined) &&
-      (busy().every((lane) => served.has(lane)) ||
-        (served.size > 0 && Date.now() > (points.at(-1)?.arrivedAt ?? 0) + LULL_MS));
-    await trial.plane.waitFor(
-      `a write in ${busy()
-        .map(({ id }) => id)
-        .join(" or ")}`,
-      isSpent,
-    );
-    await trial.controller.kill();
-    await betweenLives((lane) => points.filter((request) => trial.laneOf(request) === lane).length);
-    served.clear();
-    await trial.controller.restart();
-    if (busy().length === 0) return { lives, points: points.filter(({ code = 500 }) => code < 300) };
-    expect(
-      lives,
-      `lives, with ${busy()
-        .map(({ id }) => id)
-        .join()} unfinished`,
-    ).toBeLessThan(MOST_LIVES);
-  }
-}
+import type { Fault } from "../support/fault-proxy.js";
+import { killAfterEachWrite } from "./kills.js";
+import { expectItsEnding, retire, stage, STORIES } from "./stories.js";
+import { test } from "./trial.js";
 
 test("killed after each of its writes in turn, it finishes every retirement and every undo", async ({ trial }) => {
   const whole = await Promise.all(Object.values(STORIES).map(async (story) => stage(await trial.lane(), story)));

@@ -1,6 +1,6 @@
 // Promises 1 and 3: how pods leave.
 import type { Pod, Replicated } from "../../../src/api/k8s.js";
-import { BUDGETS, NODES, PODS } from "../../../src/kube/resources.js";
+import { BUDGETS, PODS } from "../../../src/kube/resources.js";
 import type { Life } from "./history.js";
 import { controllerOf, isReleased, type Removal, type Run, serves, titleOf } from "./run.js";
 import { uidPrecondition, wasDisrupted } from "./run.js";
@@ -101,7 +101,7 @@ export function* noSilentOverride(run: Run) {
     if (!yields && !run.mayBeForced(removal)) yield `${act} with no deadline or Delete rule`;
     else if (!isRecorded(run, before, at)) yield `${act} before status recorded it`;
   }
-  for (const { life, at } of run.removalsOf(NODES)) {
+  for (const { life, at } of run.endings) {
     const left = run.history.all(PODS, at).filter((pod) => pod.spec.nodeName === life.metadata.name && mustMove(pod));
     for (const pod of left)
       if (!isRecorded(run, pod, at)) yield `the node ${titleOf(life)} ended under ${titleOf(pod)}`;

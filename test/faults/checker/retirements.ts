@@ -15,10 +15,7 @@ export function* noMystery(run: Run) {
 }
 
 export function* rightMachineOnce(run: Run) {
-  const acts = [
-    ...run.changesOf(NODES).filter(({ before, after }) => cordons(before, after)),
-    ...run.removalsOf(NODES),
-  ];
+  const acts = [...run.changesOf(NODES).filter(({ before, after }) => cordons(before, after)), ...run.endings];
   for (const { call, before, at } of acts) {
     if (!run.retiring(before.metadata.name, at).some((retirement) => means(retirement, before)))
       yield `${call.method} ${call.path} hit a machine that no retirement means`;
@@ -97,12 +94,16 @@ export function* crashSafe(run: Run) {
   for (const { before, at } of movesIn(run)) {
     if (!hasStarted(before.spec.nodeName, at)) yield `${titleOf(before)} was moved with no retirement under way`;
   }
-  for (const { life, at } of run.removalsOf(NODES)) {
+  for (const { life, at } of run.endings) {
     if (!run.retiring(life.metadata.name, at).some(({ status }) => status?.terminationRequestedAt))
       yield `${titleOf(life)} was ended before that intent was stored`;
   }
   for (const [index, { life }] of run.removals.entries()) {
     if (run.removals.findIndex((other) => other.life === life) < index) yield `${titleOf(life)} was removed twice`;
+  }
+  for (const [index, { life, call }] of run.endings.entries()) {
+    const first = run.endings.findIndex((other) => other.life === life && other.call.plural === call.plural);
+    if (first < index) yield `${titleOf(life)} was ended twice`;
   }
 }
 

@@ -1,7 +1,15 @@
 // What the checker knows, in the terms of the promises. The names of marks are spelled out: they are the public API.
-import type { KubeObject, Pod } from "../../../src/api/k8s.js";
+import type { KubeObject, Node, Pod } from "../../../src/api/k8s.js";
 import type { NodeRetirement } from "../../../src/api/types.js";
-import { DEPLOYMENTS, PODS, POLICIES, REPLICA_SETS, RETIREMENTS, STATEFUL_SETS } from "../../../src/kube/resources.js";
+import {
+  DEPLOYMENTS,
+  NODES,
+  PODS,
+  POLICIES,
+  REPLICA_SETS,
+  RETIREMENTS,
+  STATEFUL_SETS,
+} from "../../../src/kube/resources.js";
 import type { SeenRequest } from "../../support/fault-proxy.js";
 import type { History, Life } from "./history.js";
 
@@ -35,7 +43,7 @@ export interface Removal<T extends KubeObject = KubeObject> {
 export const titleOf = ({ metadata }: KubeObject | Life) =>
   [metadata.namespace, metadata.name].filter(Boolean).join("/");
 export const controllerOf = (object?: KubeObject) => object?.metadata.ownerReferences?.find((it) => it.controller);
-export const isReleased = (pod?: Pod) => controllerOf(pod)?.kind === "Deployment";
+export const isReleased = (pod?: Pod) => ["Deployment", "SurgeHolder"].includes(controllerOf(pod)?.kind ?? "");
 export const isFinished = ({ status }: NodeRetirement) => status?.phase === "Terminated";
 
 export function serves(pod?: Pod) {
@@ -54,7 +62,7 @@ export function marksOn({ metadata, spec }: KubeObject & { spec?: object }) {
   return keys.filter((key) => key.startsWith("lastcall.dev/") && !USERS_MARKS.includes(key.split("/")[1] ?? ""));
 }
 
-const USERS_MARKS = ["do-not-disrupt", "surge", "paused", "declined"];
+const USERS_MARKS = ["do-not-disrupt", "surge", "paused", "declined", "traffic-delay", "reboot-requested"];
 
 export function uidPrecondition({ body }: Call): string | undefined {
   const sent = JSON.parse(body || "{}");
@@ -72,6 +80,8 @@ export class Run {
   readonly writes: Call[];
   readonly changes: Change[];
   readonly removals: Removal[];
+  /** Each act that ends or restarts a machine, with its Node. */
+  readonly endings: Removal<Node>[];
   readonly workloads;
 
   constructor(
@@ -80,9 +90,12 @@ export class Run {
   ) {
     this.calls = requests.map(parseCall);
     this.writes = this.calls.filter(({ isWrite }) => isWrite);
-    const done = this.writes.filter(({ succeeded }) => succeeded);
+    const done = this.writes.filter(
+      ({ succeeded, query, body }) => succeeded && !query.has("dryRun") && !body.includes('"dryRun"'),
+    );
     this.changes = done.flatMap((call) => this.changeBy(call) ?? []);
     this.removals = done.flatMap((call) => this.removalBy(call) ?? []);
+    this.endings = [...this.removalsOf(NODES), ...done.flatMap((call) => this.endingBy(call) ?? [])];
     this.workloads = this.groupPods();
   }
 
@@ -177,6 +190,22 @@ export class Run {
     const isOld = call.body.includes(`"${after.metadata.resourceVersion}"`);
     const before = this.history.life(resource, after.metadata.uid)?.at(isOld ? at : at - 1);
     return before && { call, at, before, after };
+  }
+
+  /** A deleted NodeClaim or Machine, an approved reboot, or a hand-off Job. */
+  private endingBy(call: Call): Removal<Node> | undefined {
+    const { method, plural, body } = call;
+    const deletesOwner = method === "DELETE" && ["nodeclaims", "machines"].includes(plural);
+    const approves = plural === "nodes" && /"lastcall.dev\/reboot-approved":"/.test(body);
+    if (!deletesOwner && !approves && !(method === "POST" && plural === "jobs")) return undefined;
+    const { metadata, status } = JSON.parse(call.reply ?? "");
+    const at = Number(metadata.resourceVersion);
+    const nodeName = approves ? metadata.name : (status?.nodeName ?? status?.nodeRef?.name);
+    const isMeant = ({ metadata: { name } }: Node) =>
+      deletesOwner || approves ? name === nodeName : body.includes(`"${name}"`);
+    const before = this.history.all(NODES, at - 1).find(isMeant);
+    const life = this.history.life(NODES, before?.metadata.uid);
+    return life && before && { call, life, at, before };
   }
 
   private removalBy(call: Call): Removal | undefined {

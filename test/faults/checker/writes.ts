@@ -8,8 +8,9 @@ const OWN_KINDS = ["events", "leases"];
 const OWN_MARK = /^metadata (labels|annotations) lastcall\.dev\//;
 /** Beside its own marks. A path's steps are joined by spaces, because keys have dots and slashes. */
 const OWN_FIELDS: Record<string, RegExp> = {
-  pods: /^metadata (ownerReferences|labels pod-template-hash|annotations controller.kubernetes.io\/pod-deletion-cost)$/,
-  nodes: /^(spec (unschedulable|taints)|metadata labels node.kubernetes.io\/exclude-from-external-load-balancers)$/,
+  pods: /^metadata (ownerReferences|labels pod-template-hash|annotations controller.kubernetes.io\/pod-deletion-cost)$|^status conditions$/,
+  nodes:
+    /^(spec (unschedulable|taints)|metadata labels node.kubernetes.io\/exclude-from-external-load-balancers|metadata annotations (karpenter.sh\/do-not-disrupt|cluster-autoscaler.kubernetes.io\/scale-down-disabled))$/,
   noderetirements: /^(status|metadata finalizers$)/,
   drainpolicies: /^status/,
 };
@@ -45,7 +46,7 @@ export function* goodNeighbour(run: Run) {
 
 /** A patch replaces these lists whole, so it can drop what someone else has just added. */
 function othersEntries({ metadata, spec }: KubeObject & { spec?: { taints?: { key: string }[] } }) {
-  const owners = metadata.ownerReferences?.filter(({ kind }) => kind !== "Deployment") ?? [];
+  const owners = metadata.ownerReferences?.filter(({ kind }) => kind !== "Deployment" && kind !== "SurgeHolder") ?? [];
   return [
     ...(spec?.taints ?? []).map(({ key }) => `the taint ${key}`),
     ...(metadata.finalizers ?? []).map((finalizer) => `the finalizer ${finalizer}`),
