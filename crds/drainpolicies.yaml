@@ -329,6 +329,89 @@ spec:
                   maxLength: 32
                   pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                   default: 30m
+                rollout:
+                  type: object
+                  properties:
+                    canary:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      description: So many nodes of each roll go first. By default 1 with a soak, and else none.
+                    soak:
+                      type: string
+                      description: How long the other nodes wait after the last canary has finished.
+                      maxLength: 32
+                      pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                    checks:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - prometheus
+                        properties:
+                          name:
+                            type: string
+                            description: Names the check in messages.
+                            maxLength: 63
+                            minLength: 1
+                          prometheus:
+                            type: string
+                            description: A PromQL query. Any series in its answer halts the roll, and so does no answer.
+                            maxLength: 4096
+                            minLength: 1
+                      maxItems: 16
+                      description: Queries that must return nothing. They go to the controller's --prometheus-url.
+                    watchFor:
+                      type: string
+                      description: How long a replacement pod's failure is blamed on its move.
+                      maxLength: 32
+                      pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                      default: 15m
+                    recoverAfter:
+                      type: string
+                      description: How long a workload must be well before its halt lifts.
+                      maxLength: 32
+                      pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
+                      default: 5m
+                    maxUnhealthyWorkloads:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 299
+                      default: 0
+                      description: The roll halts when more moved workloads than this are unhealthy.
+                  description: How a roll is tried out, and what halts it. The halt is on even when this is absent.
+                freezes:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - from
+                      - until
+                    properties:
+                      from:
+                        type: string
+                        description: When it begins.
+                        maxLength: 40
+                        format: date-time
+                        pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      until:
+                        type: string
+                        description: When it ends.
+                        maxLength: 40
+                        format: date-time
+                        pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      reason:
+                        type: string
+                        description: Shown to whoever waits.
+                        maxLength: 256
+                    x-kubernetes-validations:
+                      - rule: self.from < self.until
+                        message: until must be later than from
+                        fieldPath: .until
+                  maxItems: 64
+                  description: Times in which no retirement starts, unless a deadline needs it.
                 evictionGuard:
                   type: object
                   properties:
@@ -469,6 +552,10 @@ spec:
                 observedGeneration:
                   type: integer
                   description: The generation that this status describes; -1 until the controller has seen the object.
+                stage:
+                  type: string
+                  description: Idle, Canary, Soaking, Rolling, Waiting, Frozen, Paused, Blocked or Halted.
+                  maxLength: 32
                 nodes:
                   type: integer
                   description: Nodes that the policy governs.
@@ -484,6 +571,124 @@ spec:
                 done:
                   type: integer
                   description: Retirements that are Terminated and still exist.
+                rollout:
+                  type: object
+                  properties:
+                    unhealthy:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - kind
+                          - namespace
+                          - name
+                          - uid
+                          - healthy
+                          - ready
+                          - since
+                          - at
+                          - message
+                        properties:
+                          kind:
+                            type: string
+                            description: The kind of the pods' top owner.
+                            maxLength: 64
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                            maxLength: 63
+                          name:
+                            type: string
+                            description: Its name.
+                            maxLength: 253
+                          uid:
+                            type: string
+                            description: Its UID.
+                            maxLength: 64
+                          healthy:
+                            type: boolean
+                            description: It was well before the move. Otherwise it halts nothing.
+                          ready:
+                            type: integer
+                            description: How many Ready pods it had.
+                          since:
+                            type: string
+                            description: When lastcall first acted on one of its pods.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          at:
+                            type: string
+                            description: When it last did, to within a tenth of watchFor.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          revision:
+                            type: string
+                            description: Its revision then. Another one means that its team has redeployed it.
+                            maxLength: 317
+                          replicaSet:
+                            type: string
+                            description: The ReplicaSet of its pods, for an owner that is not a Deployment.
+                            maxLength: 253
+                          existing:
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 8
+                            maxItems: 64
+                            description: The start of the UID of each pod that was made just before the move, and so is no replacement.
+                          message:
+                            type: string
+                            description: What went wrong, on which node.
+                            maxLength: 1024
+                          neverRan:
+                            type: boolean
+                            description: No container ever ran, so recoverAfter does not apply.
+                          wellSince:
+                            type: string
+                            description: Since when all its pods have been Ready again.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      maxItems: 300
+                      description: Moved workloads whose replacements failed, and that have not recovered.
+                    failedChecks:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - message
+                        properties:
+                          name:
+                            type: string
+                            description: Names the check in messages.
+                            maxLength: 63
+                            minLength: 1
+                          message:
+                            type: string
+                            description: Why it fails.
+                            maxLength: 1024
+                      maxItems: 16
+                      description: The checks that failed when they were last run.
+                    soakStartedAt:
+                      type: string
+                      description: When the last canary finished.
+                      maxLength: 40
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    resumedAt:
+                      type: string
+                      description: When a person last lifted a halt. Earlier moves are no longer watched.
+                      maxLength: 40
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    resumeSeen:
+                      type: string
+                      description: The value of the annotation lastcall.dev/resumed-at that has been acted on.
+                      maxLength: 64
+                  description: What halts the roll. It is on the policy, or on the retirement if that has no policy.
                 conditions:
                   type: array
                   items:

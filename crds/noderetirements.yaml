@@ -369,6 +369,189 @@ spec:
                         description: The start of the UID of each of its pods on the node.
                   maxItems: 300
                   description: "Owners as they were before their pods moved: how a pod that returns, or is not replaced, is noticed."
+                moved:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - kind
+                      - namespace
+                      - name
+                      - uid
+                      - healthy
+                      - ready
+                      - since
+                      - at
+                    properties:
+                      kind:
+                        type: string
+                        description: The kind of the pods' top owner.
+                        maxLength: 64
+                      namespace:
+                        type: string
+                        description: Its namespace.
+                        maxLength: 63
+                      name:
+                        type: string
+                        description: Its name.
+                        maxLength: 253
+                      uid:
+                        type: string
+                        description: Its UID.
+                        maxLength: 64
+                      healthy:
+                        type: boolean
+                        description: It was well before the move. Otherwise it halts nothing.
+                      ready:
+                        type: integer
+                        description: How many Ready pods it had.
+                      since:
+                        type: string
+                        description: When lastcall first acted on one of its pods.
+                        maxLength: 40
+                        format: date-time
+                        pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      at:
+                        type: string
+                        description: When it last did, to within a tenth of watchFor.
+                        maxLength: 40
+                        format: date-time
+                        pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      revision:
+                        type: string
+                        description: Its revision then. Another one means that its team has redeployed it.
+                        maxLength: 317
+                      replicaSet:
+                        type: string
+                        description: The ReplicaSet of its pods, for an owner that is not a Deployment.
+                        maxLength: 253
+                      existing:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 8
+                        maxItems: 64
+                        description: The start of the UID of each pod that was made just before the move, and so is no replacement.
+                  maxItems: 300
+                  description: The workloads whose pods it has moved, each written before the first act.
+                rollout:
+                  type: object
+                  properties:
+                    unhealthy:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - kind
+                          - namespace
+                          - name
+                          - uid
+                          - healthy
+                          - ready
+                          - since
+                          - at
+                          - message
+                        properties:
+                          kind:
+                            type: string
+                            description: The kind of the pods' top owner.
+                            maxLength: 64
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                            maxLength: 63
+                          name:
+                            type: string
+                            description: Its name.
+                            maxLength: 253
+                          uid:
+                            type: string
+                            description: Its UID.
+                            maxLength: 64
+                          healthy:
+                            type: boolean
+                            description: It was well before the move. Otherwise it halts nothing.
+                          ready:
+                            type: integer
+                            description: How many Ready pods it had.
+                          since:
+                            type: string
+                            description: When lastcall first acted on one of its pods.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          at:
+                            type: string
+                            description: When it last did, to within a tenth of watchFor.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          revision:
+                            type: string
+                            description: Its revision then. Another one means that its team has redeployed it.
+                            maxLength: 317
+                          replicaSet:
+                            type: string
+                            description: The ReplicaSet of its pods, for an owner that is not a Deployment.
+                            maxLength: 253
+                          existing:
+                            type: array
+                            items:
+                              type: string
+                              maxLength: 8
+                            maxItems: 64
+                            description: The start of the UID of each pod that was made just before the move, and so is no replacement.
+                          message:
+                            type: string
+                            description: What went wrong, on which node.
+                            maxLength: 1024
+                          neverRan:
+                            type: boolean
+                            description: No container ever ran, so recoverAfter does not apply.
+                          wellSince:
+                            type: string
+                            description: Since when all its pods have been Ready again.
+                            maxLength: 40
+                            format: date-time
+                            pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      maxItems: 300
+                      description: Moved workloads whose replacements failed, and that have not recovered.
+                    failedChecks:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                          - message
+                        properties:
+                          name:
+                            type: string
+                            description: Names the check in messages.
+                            maxLength: 63
+                            minLength: 1
+                          message:
+                            type: string
+                            description: Why it fails.
+                            maxLength: 1024
+                      maxItems: 16
+                      description: The checks that failed when they were last run.
+                    soakStartedAt:
+                      type: string
+                      description: When the last canary finished.
+                      maxLength: 40
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    resumedAt:
+                      type: string
+                      description: When a person last lifted a halt. Earlier moves are no longer watched.
+                      maxLength: 40
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    resumeSeen:
+                      type: string
+                      description: The value of the annotation lastcall.dev/resumed-at that has been acted on.
+                      maxLength: 64
+                  description: What halts the roll. It is on the policy, or on the retirement if that has no policy.
                 machine:
                   type: object
                   required:

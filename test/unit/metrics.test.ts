@@ -25,7 +25,7 @@ function following(retirements) {
 test("gauges count phases and blockers, and forget a retirement that has gone", async () => {
   const blocked = {
     phase: "Blocked",
-    blockers: [90, 600].map((age) => ({ reason: "DoNotDisrupt", since: ago(age) })),
+    blockers: [90, 600].map((age) => ({ reason: "DoNotDisrupt", object: { kind: "Node" }, since: ago(age) })),
     conditions: [{ type: "Stalled", reason: "DoNotDisrupt", lastTransitionTime: ago(60) }],
   };
   const retirements = [retirement("new", { observedGeneration: -1 }), retirement("a", blocked, { deadline: ago(-5) })];

@@ -7,7 +7,8 @@ import { nextInstant } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement, PolicyStatus } from "../../api/types.js";
 import { isMadeByPolicy } from "../../decide/triggers/occurrence.js";
 import type { Policy } from "../../decide/policy/policy.js";
-import { type PolicySituation, policyStatus, retirementsByPolicy } from "../../decide/status/policy-status.js";
+import { retirementsByPolicy } from "../../decide/rollout/roll.js";
+import { type PolicySituation, policyStatus, stageChangesAt } from "../../decide/status/policy-status.js";
 import { planUpkeep, type Upkeep } from "../../decide/triggers/trigger-upkeep.js";
 import { evaluateTriggers, nodesByPolicy, type Triggered } from "../../decide/triggers/triggers.js";
 import { pause } from "../../kube/backoff.js";
@@ -32,7 +33,7 @@ const REST_PER_WORK = 50;
 const SHORTEST_REST_MS = 200;
 const LONGEST_REST_MS = 2000;
 
-/** AdmissionQueue triggers into retirements, keeps node labels, and writes each DrainPolicy's status. */
+/** Turns triggers into retirements, keeps node labels, and writes each DrainPolicy's status. */
 export class PolicyLoop {
   private readonly queue: KeyedQueue;
   private readonly labels: LabelKeeper;
@@ -69,6 +70,7 @@ export class PolicyLoop {
     this.karpenter.onChange(() => {
       if (fleet.resolvedPolicies().some(({ spec }) => spec.retire?.karpenterDrift ?? spec.nodeLabels)) this.wake();
     });
+    this.context.metrics.followPolicies(fleet.policies);
     this.labels.start();
     this.wake();
   }
@@ -98,9 +100,9 @@ export class PolicyLoop {
     const work = performance.now() - began;
     try {
       const result = observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
-      await this.report(survey, result);
+      const stageAt = await this.report(survey, result);
       if (result?.error) throw result.error;
-      return survey.wakeAt;
+      return nextInstant(0, [survey.wakeAt, stageAt]);
     } finally {
       this.restUntil =
         this.context.clock.now() + Math.min(Math.max(work * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS);
@@ -128,16 +130,17 @@ export class PolicyLoop {
     return { policies, upkeep, wakeAt: nextInstant(now, instants) };
   }
 
-  /** One policy's failed write does not keep the others from theirs. */
-  private async report({ policies, upkeep }: Survey, result: UpkeepResult | undefined): Promise<void> {
+  /** One policy's failed write does not keep the others from theirs. Returns when a stage next changes by time alone. */
+  private async report({ policies, upkeep }: Survey, result: UpkeepResult | undefined): Promise<number | undefined> {
     const { fleet, observe } = this.context;
     const following = retirementsByPolicy(fleet.retirements.list(), fleet.resolvedPolicies(), (name) =>
       fleet.nodes.get(name),
     );
-    const writes = policies.map(({ object, policy, nodes, triggered }) => {
+    const globalStop = policies.find(({ policy }) => policy.pause?.via === "all")?.policy.pause;
+    const situations = policies.map(({ object, policy, nodes, triggered }): PolicySituation => {
       const { name } = object.metadata;
       const wanted = upkeep.create.filter(({ policyName }) => policyName === name);
-      const status = policyStatus({
+      return {
         object,
         policy,
         nodes,
@@ -151,12 +154,14 @@ export class PolicyLoop {
         tooManyUnhealthy: triggered.tooManyUnhealthy,
         ...this.driftBlindness(policy),
         ...(result?.refusals.has(name) && { fault: result.refusals.get(name) }),
+        globalStop,
         observe,
         now: this.context.clock.now(),
-      });
-      return this.write(object, status);
+      };
     });
+    const writes = situations.map((situation) => this.write(situation.object, policyStatus(situation)));
     for (const outcome of await Promise.allSettled(writes)) if (outcome.status === "rejected") throw outcome.reason;
+    return nextInstant(0, situations.map(stageChangesAt));
   }
 
   /** A trigger that cannot see its NodeClaims would otherwise look like a fleet with no drift. */

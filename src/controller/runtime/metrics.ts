@@ -1,9 +1,18 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { conditionOf } from "../../api/objects.js";
 import { parseTime, SECOND } from "../../api/time.js";
-import type { Disruption, DisruptionReason, NodeRetirement, Outcome, Phase } from "../../api/types.js";
+import type {
+  Blocker,
+  Disruption,
+  DisruptionReason,
+  DrainPolicy,
+  NodeRetirement,
+  Outcome,
+  Phase,
+} from "../../api/types.js";
 import { REASONS } from "../../api/waits.js";
 import type { WatchCache } from "../../kube/watch-cache.js";
+import { PolicyMetrics } from "../policies/policy-metrics.js";
 
 /** What the acting controller shows of itself. */
 export interface MetricSources {
@@ -14,17 +23,34 @@ export interface MetricSources {
 const PHASES: Phase[] = ["Pending", "Surging", "Draining", "Blocked", "Terminated"];
 const OUTCOMES: Outcome[] = ["Retired", "Forced", "TerminatedExternally"];
 const DISRUPTIONS: DisruptionReason[] = ["Deadline", "DeleteRule", "Downtime", "NotDrained"];
+/** Far more than the pods that can be disrupted between an act and the end of its retirement. */
+const DISRUPTIONS_REMEMBERED = 20_000;
 const DURATION_BUCKETS = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600];
 
 /** Gauges are worked out from the cache at each scrape, and counters follow changes. Nothing runs on a timer. */
 export class Metrics {
   readonly registry = new Registry();
   private sources?: MetricSources;
+  private policies?: { cache: Pick<WatchCache<DrainPolicy>, "list">; metrics: PolicyMetrics };
+  private leadingSince = 0;
+  private readonly counted = new Set<string>();
 
   private readonly leader = this.gauge("lastcall_leader", "1 on the replica that acts, 0 on a standby.");
   private readonly phases = this.gauge("lastcall_retirements", "Retirements by phase.", "phase");
   private readonly blockers = this.gauge("lastcall_blockers", "Blockers of all retirements, by reason.", "reason");
   private readonly blockerAges = this.gauge("lastcall_blocker_age_seconds", "The oldest blocker's age.", "reason");
+  private readonly namespaceBlockers = this.gauge(
+    "lastcall_blockers_by_namespace",
+    "Blockers, by the namespace of their cause and of the pods that they hold.",
+    "namespace",
+    "reason",
+  );
+  private readonly stalledAges = this.gauge(
+    "lastcall_blocker_stalled_seconds",
+    "The age of the namespace's oldest blocker that needs a person.",
+    "namespace",
+    "reason",
+  );
   private readonly blocked = this.gauge(
     "lastcall_retirement_blocked_seconds",
     "How long a Blocked retirement has been so, with its first blocker's reason.",
@@ -90,12 +116,27 @@ export class Metrics {
     this.messages.inc({ outcome });
   }
 
+  /** For an act that has succeeded. The status cannot tell, because it lists a disruption before each try. */
+  countDisruption({ pod, uid, reason }: Pick<Disruption, "pod" | "uid" | "reason">): void {
+    const id = `${uid ?? pod} ${reason}`;
+    if (this.counted.has(id)) return;
+    this.counted.add(id);
+    const [oldest = ""] = this.counted;
+    if (this.counted.size > DISRUPTIONS_REMEMBERED) this.counted.delete(oldest);
+    this.disruptions.inc({ reason });
+  }
+
   /** Only the acting replica reports on retirements, so that a sum over replicas is right. */
-  follow(sources: MetricSources): void {
+  follow(sources: MetricSources, now = Date.now()): void {
+    this.leadingSince = now;
     this.sources = sources;
     sources.retirements.onChange((current, previous) => {
       if (current && previous?.metadata.uid === current.metadata.uid) this.countChange(current, previous);
     });
+  }
+
+  followPolicies(cache: Pick<WatchCache<DrainPolicy>, "list">): void {
+    this.policies = { cache, metrics: this.policies?.metrics ?? new PolicyMetrics(this.registry) };
   }
 
   render(now = Date.now()): Promise<string> {
@@ -107,18 +148,21 @@ export class Metrics {
     if (this.sources) {
       this.queueDepth.set(this.sources.queueDepth());
       this.measure(this.sources.retirements.list(), now);
+      this.policies?.metrics.measure(this.policies.cache.list(), this.sources.retirements.list());
     }
     return this.registry.metrics();
   }
 
   private countChange(current: NodeRetirement, previous: NodeRetirement): void {
-    const identify = ({ pod, uid, reason }: Disruption): string => `${pod} ${uid} ${reason}`;
-    const known = new Set(previous.status?.disruptions?.map(identify));
+    if (previous.status?.finishedAt) return;
+    // A pod that was given up had no act to count it. Once the retirement has finished, every entry is a fact.
     for (const disruption of current.status?.disruptions ?? []) {
-      if (!known.has(identify(disruption))) this.disruptions.inc({ reason: disruption.reason });
+      const isCertain = disruption.reason === "NotDrained" || current.status?.finishedAt !== undefined;
+      const isOfThisTerm = (parseTime(disruption.time) ?? Infinity) + SECOND > this.leadingSince;
+      if (isCertain && isOfThisTerm) this.countDisruption(disruption);
     }
     const [started, finished] = [parseTime(current.status?.startedAt), parseTime(current.status?.finishedAt)];
-    if (started === undefined || finished === undefined || previous.status?.finishedAt) return;
+    if (started === undefined || finished === undefined) return;
     this.durations.observe({ outcome: conditionOf(current, "Ready")?.reason ?? "" }, (finished - started) / SECOND);
   }
 
@@ -126,13 +170,20 @@ export class Metrics {
     const age = (time: string | undefined): number => Math.max(0, now - (parseTime(time) ?? now)) / SECOND;
     const phases = new Map<string, number>(PHASES.map((phase) => [phase, 0]));
     const waits = new Map(Object.keys(REASONS).map((reason) => [reason, { count: 0, oldest: 0 }]));
-    this.blocked.reset();
-    this.deadlines.reset();
+    const stalledAges = new Map<string, number>();
+    for (const gauge of [this.blocked, this.deadlines, this.namespaceBlockers, this.stalledAges]) gauge.reset();
     for (const retirement of retirements) {
       const { phase = "Pending", blockers = [] } = retirement.status ?? {};
       phases.set(phase, (phases.get(phase) ?? 0) + 1);
       if (phase === "Terminated") continue;
-      for (const { reason, since } of blockers) {
+      for (const blocker of blockers) {
+        const { reason, since, stalled } = blocker;
+        for (const namespace of namespacesOf(blocker)) {
+          this.namespaceBlockers.inc({ namespace, reason });
+          if (!stalled || age(since) < (stalledAges.get(`${namespace} ${reason}`) ?? 0)) continue;
+          stalledAges.set(`${namespace} ${reason}`, age(since));
+          this.stalledAges.set({ namespace, reason }, age(since));
+        }
         const wait = waits.get(reason);
         if (wait) waits.set(reason, { count: wait.count + 1, oldest: Math.max(wait.oldest, age(since)) });
       }
@@ -158,4 +209,8 @@ export class Metrics {
   private counter(name: string, help: string, ...labelNames: string[]): Counter {
     return new Counter({ name, help, labelNames, registers: [this.registry] });
   }
+}
+
+function namespacesOf({ object, pods = [] }: Blocker): Set<string> {
+  return new Set([object.namespace, ...pods.map((pod) => pod.split("/")[0])].filter((name) => name !== undefined));
 }

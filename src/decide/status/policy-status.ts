@@ -1,11 +1,16 @@
 import type { Node } from "../../api/k8s.js";
 import { LIMITS } from "../../api/limits.js";
 import { byName, compareText, groupBy } from "../../api/objects.js";
+import type { Stage } from "../../api/schema/rollout.js";
 import { count, listSome, plainText } from "../../api/text.js";
+import { nextInstant } from "../../api/time.js";
 import type { Blocker, DrainPolicy, NodeRetirement, PolicyStatus } from "../../api/types.js";
 import type { Reason } from "../../api/waits.js";
 import { describeLoss } from "../policy/node-labels.js";
-import { governingPolicy, type Policy } from "../policy/policy.js";
+import { describePause, type Pause } from "../policy/pauses.js";
+import type { Policy } from "../policy/policy.js";
+import { freezeAt, haltWaits } from "../rollout/gates.js";
+import { rollState } from "../rollout/roll.js";
 import { conditionsFrom, describeBlocker, type Verdict } from "./status.js";
 
 export interface PolicySituation {
@@ -23,6 +28,8 @@ export interface PolicySituation {
   fault?: Cause;
   /** Worth saying while there is nothing to do, but no fault. */
   remark?: string;
+  /** The stop for every retirement, if some policy carries it. */
+  globalStop?: Pause;
   observe: boolean;
   now: number;
 }
@@ -42,27 +49,13 @@ interface Tally {
 /** Waits that every healthy drain goes through. Quoting them would rewrite the policy's status for each pod. */
 const ROUTINE = new Set<string>([
   "ReplacementNotReady",
+  "LeavingService",
   "PodTerminating",
   "WaitingForOrder",
   "VolumeAttached",
   "LoadBalancerDelay",
   "WaitingForTermination",
 ] satisfies Reason[]);
-
-/** Each policy's retirements, by the policy's name. */
-export function retirementsByPolicy(
-  retirements: readonly NodeRetirement[],
-  policies: readonly Policy[],
-  nodeNamed: (name: string) => Node | undefined,
-): Map<string, NodeRetirement[]> {
-  return groupBy(retirements, ({ spec, status }) => {
-    if (status?.startedAt) return status.policyName ?? "";
-    const named = spec.policyName ?? status?.policyName;
-    if (named !== undefined || status?.phase === "Terminated") return named ?? "";
-    const node = nodeNamed(spec.nodeName);
-    return (node && governingPolicy(node, policies)?.name) ?? "";
-  });
-}
 
 /** The same situation gives the same status, to the byte, so that it need not be written again. */
 export function policyStatus(situation: PolicySituation): PolicyStatus {
@@ -80,13 +73,48 @@ export function policyStatus(situation: PolicySituation): PolicyStatus {
   }
   return {
     observedGeneration: object.metadata.generation,
+    stage: stageOf(situation, tally, stall),
     nodes: nodes.length,
     queued: tally.queued.length,
     active: tally.active.length,
     blocked: tally.blocked.length,
     done: tally.done,
+    ...(object.status?.rollout && { rollout: object.status.rollout }),
     conditions: conditionsFrom(verdicts, object, now),
   };
+}
+
+/** When the stage changes by time alone: a freeze begins or ends, or the soak does. */
+export function stageChangesAt({ policy, retirements, now }: PolicySituation): number | undefined {
+  const soakEndsAt = policy.spec.rollout?.soak ? rollState(policy, retirements, now)?.soakEndsAt : undefined;
+  return nextInstant(now, [freezeAt(policy.spec.freezes, now).wakeAt, soakEndsAt]);
+}
+
+/** A halt, a pause and a freeze show even while nothing is queued, because they would stop the next retirement. */
+function stageOf(situation: PolicySituation, { active, queued }: Tally, stall: Cause | undefined): Stage {
+  const { policy, globalStop, retirements, now } = situation;
+  if (haltOf(situation)) return "Halted";
+  if (policy.pause ?? globalStop) return "Paused";
+  if (stall) return "Blocked";
+  if (freezeAt(policy.spec.freezes, now).freeze) return "Frozen";
+  if (active.length + queued.length === 0) return "Idle";
+  const state = policy.spec.rollout && rollState(policy, retirements, now);
+  if (state?.soakEndsAt !== undefined) return "Soaking";
+  // Between one node's end and the next one's start, nothing is active although the roll goes on.
+  const isNext = ({ status }: NodeRetirement): boolean =>
+    (status?.blockers ?? []).every(({ reason }) => reason === "ConcurrencyLimit");
+  if (active.length === 0 && !queued.some(isNext)) return "Waiting";
+  return state?.inCanary ? "Canary" : "Rolling";
+}
+
+function haltOf({ policy, object }: PolicySituation): Cause | undefined {
+  const { rollout } = object.status ?? {};
+  const [first] = haltWaits(policy, rollout, object.metadata.name);
+  if (!first) return undefined;
+  const others = first.reason === "WorkloadUnhealthy" ? (rollout?.unhealthy?.length ?? 1) - 1 : 0;
+  const cause = plainText(describeBlocker(first), LIMITS.message * 0.6);
+  const more = others > 0 ? ` (and ${count(others, "other workload")})` : "";
+  return { reason: first.reason, message: `halted: ${cause}${more}. To go on: ${first.remedy}` };
 }
 
 /** Counts machines: several retirements of one node are one, in the phase of the oldest. */
@@ -107,15 +135,20 @@ function tallyOf(retirements: readonly NodeRetirement[]): Tally {
   return { queued: those("queued"), active: those("active"), blocked: those("blocked"), done: finished.size };
 }
 
-function stallOf({ policy, tooManyUnhealthy, fault }: PolicySituation, tally: Tally): Cause | undefined {
+function stallOf(situation: PolicySituation, tally: Tally): Cause | undefined {
+  const { policy, tooManyUnhealthy, fault } = situation;
+  const halt = haltOf(situation);
+  if (halt) return halt;
   if (policy.problems.length > 0) {
     const problems = policy.problems.map(({ field, message }) => `${field}: ${message}`);
-    return { reason: "PolicyInvalid", message: `${listSome(problems, 5, "; ")}; its nodes wait until that is fixed` };
+    const onlyTriggers = policy.problems.every(({ stops }) => stops === "triggers");
+    const consequence = onlyTriggers ? "its triggers retire nothing" : "its nodes wait";
+    return { reason: "PolicyInvalid", message: `${listSome(problems, 5, "; ")}; ${consequence} until that is fixed` };
   }
   if (tooManyUnhealthy) return { reason: "TooManyUnhealthy", message: tooManyUnhealthy };
   if (fault) return fault;
 
-  // One that holds a slot is what halts a roll.
+  // A blocked retirement that has started takes up a slot, so it is the one that the queue waits for.
   const first = tally.blocked.find(({ status }) => status?.startedAt) ?? tally.blocked[0];
   if (!first) return undefined;
   const blockers = first.status?.blockers ?? [];
@@ -126,12 +159,13 @@ function stallOf({ policy, tooManyUnhealthy, fault }: PolicySituation, tally: Ta
   return { reason: blocker.reason, message: `${summary}; ${quote(first, blocker)}. To go on: ${blocker.remedy}` };
 }
 
-function progressOf({ policy, unmade, observe }: PolicySituation, tally: Tally): Cause | undefined {
+function progressOf({ policy, globalStop, unmade, observe }: PolicySituation, tally: Tally): Cause | undefined {
   if (tally.active.length + tally.queued.length === 0) {
     if (observe || unmade.length === 0) return undefined;
     return { reason: "Retiring", message: `making retirements for ${count(unmade.length, "node")}` };
   }
-  if (policy.pausedBy) return { reason: "Paused", message: `${counts(tally)}; paused by ${policy.pausedBy}` };
+  const pause = globalStop ?? policy.pause;
+  if (pause) return { reason: "Paused", message: `${counts(tally)}; paused by ${describePause(pause)}` };
 
   const moving = tally.active.length > 0;
   for (const retirement of moving ? tally.active : tally.queued) {
@@ -142,7 +176,9 @@ function progressOf({ policy, unmade, observe }: PolicySituation, tally: Tally):
   return { reason: "Retiring", message: counts(tally) };
 }
 
-function atRest({ nodes, unmade, remark }: PolicySituation, lost: string | undefined): Cause {
+function atRest({ policy, nodes, unmade, remark }: PolicySituation, lost: string | undefined): Cause {
+  if (policy.pause?.via === "all")
+    return { reason: "Paused", message: `every retirement is paused by ${describePause(policy.pause)}` };
   const note = [remark, lost].map((text) => (text ? `; ${text}` : "")).join("");
   if (unmade.length > 0) {
     const which = listSome([...unmade].sort(compareText));

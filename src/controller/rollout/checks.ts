@@ -1,0 +1,85 @@
+import { messageOf, plainText } from "../../api/text.js";
+import { SECOND } from "../../api/time.js";
+import type { DrainPolicy } from "../../api/types.js";
+import { isOpen } from "../../decide/retirement/retiring-node.js";
+import { rolloutSettings } from "../../decide/rollout/settings.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { KeyedQueue } from "../runtime/queue.js";
+import { whyQueryFails } from "./prometheus.js";
+import { storeRollout } from "./rollout-status.js";
+
+const POLL_MS = 5 * SECOND;
+const NO_ADDRESS = "cannot be run, because the controller has no --prometheus-url (the chart's prometheus.url)";
+
+/** Runs a policy's checks before each of its nodes starts, and every few seconds while it has unfinished retirements. */
+export class CheckLoop {
+  private readonly queue: KeyedQueue;
+  private readonly polled = new Set<string>();
+  /** By policy UID and generation. Nodes that start together share one run. */
+  private readonly running = new Map<string, Promise<void>>();
+
+  constructor(private readonly context: ControllerContext) {
+    this.queue = new KeyedQueue({
+      work: (name) => this.poll(name),
+      onError: (policy, error) =>
+        context.log.warn({ policy, error: messageOf(error) }, "cannot store a check's result"),
+      concurrency: 8,
+      clock: context.clock,
+      signal: context.signal,
+    });
+  }
+
+  start(): void {
+    const { policies, retirements } = this.context.fleet;
+    policies.onChange((current, previous) => {
+      if (current && current.metadata.generation !== previous?.metadata.generation)
+        this.queue.add(current.metadata.name);
+    });
+    retirements.onChange((current) => {
+      const name = current?.status?.policyName;
+      const hasChecks = name !== undefined && policies.get(name)?.spec.rollout?.checks?.length;
+      if (hasChecks && !this.polled.has(name)) this.queue.add(name);
+    });
+    for (const { metadata } of policies.list()) this.queue.add(metadata.name);
+  }
+
+  settled(): Promise<void> {
+    return this.queue.settled();
+  }
+
+  /** Resolves once the policy's status shows the result. */
+  run(policy: DrainPolicy): Promise<void> {
+    const key = `${policy.metadata.uid}/${policy.metadata.generation}`;
+    const run = this.running.get(key) ?? this.runNow(policy).finally(() => this.running.delete(key));
+    this.running.set(key, run);
+    return run;
+  }
+
+  private async poll(name: string): Promise<number | undefined> {
+    const { fleet, clock } = this.context;
+    const policy = fleet.policies.get(name);
+    const isRolling = fleet.retirements.list().some((each) => isOpen(each) && each.status?.policyName === name);
+    if (!policy?.spec.rollout?.checks?.length || !isRolling) {
+      this.polled.delete(name);
+      if (policy) await storeRollout(this.context, policy, { failedChecks: undefined });
+      return undefined;
+    }
+    this.polled.add(name);
+    await this.run(policy);
+    return clock.now() + POLL_MS;
+  }
+
+  private async runNow(policy: DrainPolicy): Promise<void> {
+    const { prometheusUrl, signal } = this.context;
+    const results = await Promise.all(
+      rolloutSettings(policy.spec).checks.map(async ({ name, prometheus }) => {
+        const why = prometheusUrl ? await whyQueryFails(prometheusUrl, prometheus, signal) : NO_ADDRESS;
+        return why === undefined ? [] : [{ name, message: plainText(why, 300) }];
+      }),
+    );
+    // A query that was cut short by our own stop says nothing about the roll.
+    signal.throwIfAborted();
+    const failed = results.flat();
+    await storeRollout(this.context, policy, { failedChecks: failed.length > 0 ? failed : undefined });
+  }
+}

@@ -1,0 +1,59 @@
+// A machine is not ended until the workloads that left it are back, because only an undo could still save them.
+import { byName, createdAt, isReady } from "../../api/objects.js";
+import type { MovedWorkload } from "../../api/schema/rollout.js";
+import { parseTime } from "../../api/time.js";
+import type { Wait } from "../../api/waits.js";
+import { describeUnready, isLive, isServing, podName, refTo, whyUnschedulable } from "../drain/pods.js";
+import type { RetiringNode } from "../retirement/retiring-node.js";
+import { expectedOf, isRedeployed, type MovedState } from "./health.js";
+import { isReplacement, rolloutOf } from "./moved.js";
+
+/**
+ * One wait for each workload that was healthy before this retirement moved it, and has fewer Ready pods now.
+ * `nodeWillReturn`: a pod that has no node, or has not been made, may be waiting for this very node.
+ */
+export function comebackWaits(
+  retiring: RetiringNode,
+  states: ReadonlyMap<string, MovedState> | undefined,
+  nodeWillReturn = false,
+): Wait[] {
+  const { unhealthy = [], resumedAt } = rolloutOf(retiring) ?? {};
+  const forgivenBefore = parseTime(resumedAt) ?? 0;
+  // A listed workload either halts the roll, or is one that the policy tolerates.
+  const awaited = (retiring.primary.status?.moved ?? []).filter(
+    ({ uid, healthy, at }) =>
+      healthy && Date.parse(at) >= forgivenBefore && !unhealthy.some((entry) => entry.uid === uid),
+  );
+  return awaited.flatMap((move) => {
+    const state = states?.get(move.uid);
+    return (state && waitFor(move, state, forgivenBefore, nodeWillReturn)) ?? [];
+  });
+}
+
+function waitFor(
+  move: MovedWorkload,
+  state: MovedState,
+  forgivenBefore: number,
+  nodeWillReturn: boolean,
+): Wait | undefined {
+  const expected = expectedOf(move, state);
+  const serving = state.pods.filter(isServing).length;
+  if (serving >= expected || isRedeployed(move, state)) return undefined;
+
+  const live = state.pods.filter(isLive);
+  const starting = live
+    .filter((pod) => !isReady(pod) && isReplacement(pod, move) && createdAt(pod) >= forgivenBefore)
+    .filter((pod) => pod.spec.nodeName || !nodeWillReturn)
+    .sort(byName);
+  const [first] = starting;
+  const object = refTo(move.kind, move);
+  const numbers = `it has ${serving} of ${expected} pods Ready, and the node is kept until they are back`;
+  if (first) {
+    const reason = whyUnschedulable(first) ? "ReplacementUnschedulable" : "ReplacementNotReady";
+    const remedy = "wait for the replacement to start, or fix it; deleting the retirement gives the node back";
+    return { reason, object, message: `${numbers}; ${describeUnready(first)}`, remedy, pods: starting.map(podName) };
+  }
+  if (live.length >= expected || nodeWillReturn) return undefined;
+  const remedy = `wait for the replacement to be made; if none is, see kubectl describe ${move.kind.toLowerCase()} ${move.name} -n ${move.namespace}`;
+  return { reason: "ReplacementNotReady", object, message: numbers, remedy };
+}
