@@ -1,28 +1,28 @@
 // The endings that users run, under the same checker as DeleteNode.
 import { expect } from "vitest";
-import { conditionOf } from "../../src/api/objects.js";
 import type { Cluster } from "../support/cluster.js";
-import { addClaim, addMachine, finishDeletion, MACHINES, NODE_CLAIMS, serve } from "../support/owners.js";
+import { addClaim, addMachine, finishDeletion, isDeleted, MACHINES, NODE_CLAIMS, serve } from "../support/owners.js";
 import { killAfterEachWrite } from "./kills.js";
 import { expectItsEnding, retire, stage, STORIES } from "./stories.js";
 import { test } from "./trial.js";
 
-/** Each sets up the machine's owner, and returns what that owner does once lastcall has done its part. */
+async function finishIfDeleted(lane: Cluster, kind, owner) {
+  if (await isDeleted(lane, kind, owner)) await finishDeletion(lane, kind, owner, "old");
+}
+
+/** Each sets up the machine's owner, and returns that owner's reaction to what lastcall has done so far. */
 const ENDINGS = {
   async Karpenter(lane: Cluster) {
     const claim = await addClaim(lane, "old");
-    return () => finishDeletion(lane, NODE_CLAIMS, claim, "old");
+    return () => finishIfDeleted(lane, NODE_CLAIMS, claim);
   },
   async ClusterAPI(lane: Cluster) {
     const machine = await addMachine(lane, "old");
-    return () => finishDeletion(lane, MACHINES, machine, "old");
+    return () => finishIfDeleted(lane, MACHINES, machine);
   },
   async External(lane: Cluster) {
     return async () => {
-      await lane
-        .retirementOf("old")
-        .until("the drain", (it) => conditionOf(it, "Drained")?.status === "True" || undefined);
-      await lane.removeNode("old");
+      if (lane.retirements()[0].status?.blockers?.[0]?.reason === "WaitingForTermination") await lane.removeNode("old");
     };
   },
 };
@@ -36,11 +36,13 @@ test("killed after each of its writes, it ends each machine once, through its ow
     Object.entries(ENDINGS).map(async ([name, prepare]) => {
       const policy = { termination: name === "External" ? "External" : "Auto" };
       const staged = await stage(await trial.lane(), { ...STORIES["two single replicas, one under a budget"], policy });
-      return { staged, finish: await prepare(staged.lane) };
+      return { staged, react: await prepare(staged.lane) };
     }),
   );
   await Promise.all(lanes.map(({ staged }) => retire(staged)));
-  await Promise.all([killAfterEachWrite(trial), ...lanes.map(({ finish }) => finish())]);
+  await killAfterEachWrite(trial, async () => {
+    for (const { staged, react } of lanes) if (await staged.lane.node("old")) await react();
+  });
 
   await trial.keptItsPromises();
   for (const { staged } of lanes) expectItsEnding(staged);

@@ -16,6 +16,8 @@ export interface Situation extends Setting {
   foresee?: boolean;
   /** A node is being added, so pods leave by surge or not at all. */
   surgeOnly?: boolean;
+  /** Only these pods leave, as when someone evicts one. Others on the node may stay, unless it is being removed. */
+  podsOnly?: boolean;
   observe?: boolean;
 }
 
@@ -30,7 +32,7 @@ export interface Assessment {
 /** With no retirement, it judges the node as a new one would, under the policy that governs the node. */
 export function assess(situation: Situation, retiring?: RetiringNode): Assessment {
   const { now, node, pods, fleet, machine, together = [], foresee = false, surgeOnly } = situation;
-  const leaving = [node.metadata.name, ...together];
+  const leaving = situation.podsOnly ? together : [node.metadata.name, ...together];
   const setting = foresee ? { ...situation, fleet: { ...fleet, nodes: cordoned(fleet.nodes, leaving) } } : situation;
   const base = drainContext(setting, node, retiring, leaving);
 
