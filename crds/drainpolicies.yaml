@@ -322,6 +322,8 @@ spec:
                     - Return
                   type: string
                   description: Auto ends the machine through its owner. DeleteNode deletes only the Node. External waits for someone else.
+                    Reboot approves a reboot, and waits for the node. Return puts it back once the hand-off has
+                    succeeded.
                   default: Auto
                 returnTimeout:
                   type: string
@@ -329,6 +331,18 @@ spec:
                   maxLength: 32
                   pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                   default: 30m
+                handOff:
+                  type: object
+                  required:
+                    - cronJob
+                  properties:
+                    cronJob:
+                      type: string
+                      description: "A suspended CronJob in lastcall's own namespace, with the label lastcall.dev/hand-off: \"true\"."
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  description: "With External, Reboot or Return: makes one Job for each drained node."
                 rollout:
                   type: object
                   properties:

@@ -236,10 +236,110 @@ spec:
                   pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 terminationRequestedAt:
                   type: string
-                  description: When lastcall set out to end the machine.
+                  description: When lastcall set out to end or reboot the machine, or to hand it off.
                   maxLength: 40
                   format: date-time
                   pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                ending:
+                  type: object
+                  properties:
+                    termination:
+                      enum:
+                        - Auto
+                        - DeleteNode
+                        - External
+                        - Reboot
+                        - Return
+                      type: string
+                      description: The ending that was begun. A later edit of the policy does not change it.
+                    bootID:
+                      type: string
+                      description: The node's boot ID at that moment.
+                      maxLength: 128
+                    job:
+                      type: object
+                      required:
+                        - name
+                        - cronJob
+                        - attempt
+                        - requestedAt
+                      properties:
+                        name:
+                          type: string
+                          description: The Job's name.
+                          maxLength: 63
+                        namespace:
+                          type: string
+                          description: Its namespace.
+                          maxLength: 63
+                        cronJob:
+                          type: string
+                          description: The CronJob that it is made from.
+                          maxLength: 253
+                        attempt:
+                          type: integer
+                          description: 1 for the first Job, and one more for each retry.
+                        retry:
+                          type: string
+                          description: The retirement's annotation lastcall.dev/retry-hand-off when this attempt began.
+                          maxLength: 256
+                        requestedAt:
+                          type: string
+                          description: When lastcall set out to make it.
+                          maxLength: 40
+                          format: date-time
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        uid:
+                          type: string
+                          description: Its UID. Once this is set, the Job is never made again.
+                          maxLength: 64
+                        result:
+                          type: string
+                          description: Succeeded, Failed, or NotMade if an undo came first. Absent while it runs.
+                          maxLength: 16
+                        message:
+                          type: string
+                          description: Why it failed, in the Job's own words.
+                          maxLength: 1024
+                      description: The hand-off's latest Job. It is written before the Job is made.
+                    tied:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - uid
+                          - kind
+                          - name
+                          - pods
+                        properties:
+                          uid:
+                            type: string
+                            description: The UID of the pods' controller, or of a pod that has none.
+                            maxLength: 64
+                          kind:
+                            type: string
+                            description: Its kind.
+                            maxLength: 64
+                          namespace:
+                            type: string
+                            description: Its namespace.
+                            maxLength: 63
+                          name:
+                            type: string
+                            description: Its name.
+                            maxLength: 253
+                          pods:
+                            type: integer
+                            description: How many Ready pods it had on the node.
+                      maxItems: 300
+                      description: Owners of pods that run only on this node. The slot is kept until those are Ready again.
+                    returnedAt:
+                      type: string
+                      description: When the node was back and Ready.
+                      maxLength: 40
+                      format: date-time
+                      pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                  description: How far a reboot, a repair or a hand-off has come.
                 finishedAt:
                   type: string
                   description: When it became Terminated.

@@ -7,7 +7,8 @@ import type { MachineRecord, NodeRetirement, RetirementStatus } from "../../api/
 import type { Wait } from "../../api/waits.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
 import { type RetiringNode, isOpen } from "../../decide/retirement/retiring-node.js";
-import type { MachineStep } from "../../decide/ending/ending.js";
+import { endingFor, handOffFor } from "../../decide/ending/endings.js";
+import type { EndingRecord, MachineStep } from "../../decide/ending/model.js";
 import type { NodeDecision } from "../../decide/retirement/node.js";
 import { refTo } from "../../decide/drain/pods.js";
 import { backoffMs } from "../../kube/backoff.js";
@@ -17,23 +18,27 @@ import type { MachineTask, Provider } from "../../providers/provider.js";
 import type { ControllerContext } from "../runtime/context.js";
 import type { NodeMemory } from "../nodes/node-memory.js";
 import type { StatusWriter } from "../nodes/status-writer.js";
+import { HandOffRefused, HandOffs } from "./hand-offs.js";
 
 /** The retirement or its node is no longer as the step assumed. The next reconcile decides afresh. */
 class Overtaken extends Error {}
 
-const WRITE_ATTEMPTS = 5;
 const CONFLICTS_BEFORE_BLOCKER = 5;
 
-/** Runs a retirement's dealings with its provider in the background, one at a time for each node. */
+/** Runs a retirement's dealings with its machine in the background, one at a time for each node. */
 export class MachineRunner {
   private readonly running = new Set<Promise<void>>();
+  private readonly handOffs: HandOffs;
 
   constructor(
     private readonly context: ControllerContext,
     private readonly providers: readonly Provider[],
     private readonly statuses: StatusWriter,
     private readonly hooks: { wake(nodeName: string): void; decideAfresh(nodeName: string): Promise<NodeDecision> },
-  ) {}
+  ) {
+    this.handOffs = new HandOffs(context, statuses);
+    this.handOffs.start();
+  }
 
   machineOf(node: Node): Machine | undefined {
     return this.ownerOf(node)?.machine;
@@ -52,7 +57,7 @@ export class MachineRunner {
   }
 
   async settled(): Promise<void> {
-    await Promise.all(this.running);
+    await Promise.all([...this.running, this.handOffs.settled()]);
   }
 
   private async run(step: MachineStep, retiring: RetiringNode, memory: NodeMemory): Promise<void> {
@@ -79,6 +84,7 @@ export class MachineRunner {
   }
 
   private async carryOut(step: MachineStep, retiring: RetiringNode): Promise<Wait | undefined> {
+    if (step === "request") return this.handOffs.serially(() => this.request(retiring));
     const { node, primary, policy, involuntary } = retiring;
     let record = primary.status?.machine;
     const task: MachineTask = {
@@ -107,22 +113,41 @@ export class MachineRunner {
     return undefined;
   }
 
+  /** The first call stores the request. The Job is made by a later one, when the node already shows any approval. */
+  private async request(retiring: RetiringNode): Promise<undefined> {
+    const { primary, node, policy } = retiring;
+    const { name } = primary.metadata;
+    await this.handOffs.record(name);
+    const handOff = handOffFor(policy, endingFor(retiring, undefined));
+    const cronJob = handOff === undefined ? undefined : await this.handOffs.template(handOff);
+
+    let stored: EndingRecord | undefined;
+    await this.statuses.update(async () => {
+      const { retirement, status, request } = await this.confirm("request", retiring);
+      if (!request || request.job?.cronJob !== handOff) throw new Overtaken("its hand-off has changed");
+      const job = request.job && { namespace: this.context.namespace, ...request.job };
+      const ending = plain({ ...request, job });
+      stored = isDeepStrictEqual(ending, retirement.status?.ending) ? ending : undefined;
+      return { retirement, status: stored ? (retirement.status ?? {}) : { ...status, ending } };
+    });
+    if (!cronJob || !stored?.job || stored.job.uid) return undefined;
+    await this.handOffs.make(cronJob, { retirementName: name, node, record: { ...stored, job: stored.job } });
+    await this.handOffs.record(name);
+    return undefined;
+  }
+
   /** Stores the record, provided that the stored one is still the one that the provider reasoned from. */
-  private async write(
+  private write(
     expected: MachineRecord | undefined,
     machine: MachineRecord,
     read: () => Promise<{ retirement: NodeRetirement; status: RetirementStatus | undefined }>,
   ): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
+    return this.statuses.update(async () => {
       const { retirement, status = retirement.status } = await read();
       if (!isDeepStrictEqual(plain(retirement.status?.machine), plain(expected)))
         throw new Overtaken("its record has changed");
-      try {
-        return await this.statuses.write(retirement, plain({ ...status, machine }) ?? {});
-      } catch (error) {
-        if (!hasCode(error, 409) || attempt === WRITE_ATTEMPTS) throw error;
-      }
-    }
+      return { retirement, status: plain({ ...status, machine }) ?? {} };
+    });
   }
 
   private async current({ metadata }: NodeRetirement): Promise<NodeRetirement> {
@@ -132,11 +157,12 @@ export class MachineRunner {
     return retirement;
   }
 
+  /** Decides again on consistent reads, and gives the status that announces the step. It throws if the step is not due. */
   private async confirm(
     step: MachineStep,
     before: RetiringNode,
-  ): Promise<{ retirement: NodeRetirement; status: RetirementStatus }> {
-    const { retiring, machine, statuses } = await this.hooks.decideAfresh(before.node.metadata.name);
+  ): Promise<{ retirement: NodeRetirement; status: RetirementStatus; request?: EndingRecord }> {
+    const { retiring, machine, statuses, request } = await this.hooks.decideAfresh(before.node.metadata.name);
     const status = retiring && statuses.get(retiring.primary);
     const same =
       retiring?.primary.metadata.uid === before.primary.metadata.uid &&
@@ -145,6 +171,7 @@ export class MachineRunner {
     if (!same || !status || machine !== step || step === "replace")
       throw new Overtaken("a fresh read does not show the node ready to end");
     return {
+      request,
       retirement: retiring.primary,
       status: {
         ...status,
@@ -170,6 +197,7 @@ export class MachineRunner {
 }
 
 function failureWait(node: Node, error: unknown): Wait {
+  if (error instanceof HandOffRefused) return error.wait;
   const object = refTo("Node", node.metadata);
   if (hasCode(error, 403)) return forbiddenWait(object, error.message);
   return { reason: "ProviderError", object, message: messageOf(error), remedy: "fix the cause; lastcall keeps trying" };

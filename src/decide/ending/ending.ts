@@ -1,33 +1,29 @@
-// The steps between a node's last pod and its end.
-import type { Node, VolumeAttachment } from "../../api/k8s.js";
+// The passes between a node's last pod and its end.
 import { EXCLUDE_FROM_LOAD_BALANCERS } from "../../api/marks.js";
-import { listSome } from "../../api/text.js";
-import { parseTime, SECOND, timestamp } from "../../api/time.js";
+import { timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import type { RetiringNode } from "../retirement/retiring-node.js";
-import { presumedDeadAt } from "../drain/deadline.js";
 import type { DrainContext, PodStep } from "../drain/model.js";
+import { whyItStays } from "../drain/pods.js";
 import { type Advance, cordon } from "../retirement/progress.js";
-import { refTo, whyItStays } from "../drain/pods.js";
+import type { RetiringNode } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
+import { failedChecks } from "./checks.js";
+import { endingFor, handOffFor, recordOf, terminationOf } from "./endings.js";
+import { isPodOf, jobFor } from "./hand-off.js";
+import type { EndingMove, EndingRecord } from "./model.js";
+import { bootIdOf } from "./returning.js";
+import { withTiedOwners } from "./tied-pods.js";
 
-export type MachineStep = "replace" | "terminate" | "deleteNode";
+export type { MachineStep } from "./model.js";
 
-interface Ending {
-  waits: Wait[];
-  drained: boolean;
-  leftLoadBalancersAt?: string;
-  step?: MachineStep;
-  wakeAt?: number;
-}
-
-/** The pass for a node that is past draining, whatever pods it has. Undefined while the drain goes on. */
+/** The pass for a node whose machine has ended, whatever pods it has. Undefined while the machine runs. */
 export function pastDraining(
   retiring: RetiringNode,
   { machine, memory, pods }: NodeSnapshot,
   gates: Wait[],
 ): Advance | undefined {
-  if (!pods || gates.length > 0 || !machine?.ended || retiring.policy.termination === "External") return undefined;
+  if (!pods || gates.length > 0 || !machine?.ended) return undefined;
+  if (terminationOf(retiring) === "External" || endingFor(retiring, machine).nodeReturns) return undefined;
   const steps = pods.pods.map(
     (pod): PodStep => (whyItStays(pod) ? { pod, route: "stay" } : { pod, route: "gone", disruption: "NotDrained" }),
   );
@@ -49,90 +45,50 @@ export function afterDrain(
   context: DrainContext,
   steps: PodStep[],
 ): Advance {
-  const { waits, drained, leftLoadBalancersAt, step, wakeAt } = endingOf(retiring, snapshot, context);
+  const { node, primary, policy } = retiring;
+  const ending = endingFor(retiring, snapshot.machine);
+  const drained = { retiring, snapshot, context, ending };
+  const [handOff, record] = [handOffFor(policy, ending), recordOf(retiring, ending)];
+  const excluded = node.metadata.labels?.[EXCLUDE_FROM_LOAD_BALANCERS] !== undefined;
+
+  // The checks guard the request. After it, the node may be down, and the Job's own volumes may be attached.
+  const checks = record ? { waits: [] } : failedChecks(drained);
+  const obstacle = ending.obstacle?.(retiring, handOff);
+  let move: EndingMove;
+  if (!excluded) move = { waits: checks.waits.filter(({ reason }) => reason !== "LoadBalancerDelay") };
+  else if (checks.waits.length > 0) move = checks;
+  else move = obstacle ? { waits: [obstacle] } : ending.next({ ...drained, handOff, record });
+
+  const { waits, activity = "" } = move;
+  const detached = !waits.some(({ reason }) => reason === "VolumeAttached");
+  const leftAt = primary.status?.leftLoadBalancersAt ?? timestamp(snapshot.now);
   return {
-    facts: { leftLoadBalancersAt },
-    progress: { phase: "Draining", waits, activity: "", surged: true, drained },
-    marks: { ...cordon(retiring), excluded: true },
+    facts: { leftLoadBalancersAt: excluded ? leftAt : undefined },
+    progress: { phase: "Draining", waits, activity, surged: true, drained: detached },
+    marks: { ...cordon(retiring), excluded: true, ...move.marks },
     steps,
-    machine: step,
-    wakeAt,
+    machine: move.step,
+    wakeAt: move.wakeAt,
   };
 }
 
-function endingOf(retiring: RetiringNode, snapshot: NodeSnapshot, context: DrainContext): Ending {
-  const { node, policy, primary, deadline } = retiring;
-  const { now } = snapshot;
-  const overdue = now >= (deadline ?? Infinity);
-  // Nothing detaches a volume from a dead machine until it has ended.
-  const deadAt = context.machineWillEnd ? presumedDeadAt(node) : undefined;
-  const attachments = overdue || now >= (deadAt ?? Infinity) ? [] : (snapshot.pods?.attachments ?? []);
-
-  const labelled = node.metadata.labels?.[EXCLUDE_FROM_LOAD_BALANCERS] !== undefined;
-  const leftLoadBalancersAt = labelled ? (primary.status?.leftLoadBalancersAt ?? timestamp(now)) : undefined;
-  // The recorded time is rounded down.
-  const quietAt =
-    policy.loadBalancerDelay > 0 ? (parseTime(leftLoadBalancersAt) ?? now) + SECOND + policy.loadBalancerDelay : 0;
-  const delayed = now < quietAt && !overdue;
-
-  const waits = [...attachments.map(volumeWait), ...(delayed && labelled ? [delayWait(node, quietAt)] : [])];
-  const ending = { waits, drained: attachments.length === 0, leftLoadBalancersAt };
-  if (waits.length > 0 || !labelled) return { ...ending, wakeAt: delayed ? quietAt : deadAt };
-  return { ...ending, ...termination(retiring, snapshot) };
+/** What the step `request` stores, before anything is approved or made. */
+export function requestOf(retiring: RetiringNode, { now, machine }: NodeSnapshot, steps: PodStep[]): EndingRecord {
+  const { node, primary, policy } = retiring;
+  const ending = endingFor(retiring, machine);
+  const stored = recordOf(retiring, ending);
+  const job = jobFor(primary, handOffFor(policy, ending), stored?.job, now);
+  if (stored) return { ...stored, job };
+  const staying = ending.nodeReturns ? steps.filter(({ route }) => route === "stay").map(({ pod }) => pod) : [];
+  const { tied } = withTiedOwners(primary.status?.ending, staying) ?? {};
+  return { termination: ending.name, bootID: bootIdOf(node), job, tied };
 }
 
-function termination(
-  { node, policy, involuntary }: RetiringNode,
-  { machine, memory }: NodeSnapshot,
-): Pick<Ending, "waits" | "step"> {
-  const object = refTo("Node", node.metadata);
-  const reported = memory.machine?.step === "terminate" ? memory.machine.wait : undefined;
-  const awaited = (message: string, remedy: string): Wait[] => [
-    { reason: "WaitingForTermination", object, message, remedy },
-  ];
-  if (machine && (policy.termination === "Auto" || involuntary)) {
-    const waits = awaited(
-      `is drained, and ${machine.provider} is ending its machine`,
-      "wait; if the Node stays, check that provider",
-    );
-    return { waits: reported ? [reported] : waits, step: "terminate" };
-  }
-  if (policy.termination === "External") {
-    return {
-      waits: awaited(
-        "is drained, and waits for someone else to remove it (termination: External)",
-        "end the machine, and delete the Node",
-      ),
-    };
-  }
-  if (policy.termination === "Auto") {
-    const message =
-      "is drained, but no Karpenter NodeClaim, Cluster API Machine or Auto Scaling group (--aws) is known to own it";
-    const remedy = "end the machine and delete the Node, or set the policy's termination to DeleteNode or External";
-    return { waits: [{ reason: "NoProvider", object, message, remedy }] };
-  }
-  if (!node.metadata.deletionTimestamp) return { waits: reported ? [reported] : [], step: "deleteNode" };
-  const finalizers = listSome(node.metadata.finalizers ?? [], 10);
-  return {
-    waits: awaited(`is deleted, and has the finalizers ${finalizers}`, "have the finalizers' controllers finish"),
-  };
-}
-
-function volumeWait({ metadata, spec, status }: VolumeAttachment): Wait {
-  const failure = status?.detachError?.message;
-  return {
-    reason: "VolumeAttached",
-    object: refTo("VolumeAttachment", metadata),
-    message: `the volume ${spec.source.persistentVolumeName ?? "of a pod that has left"} is still attached${failure ? `: ${failure}` : ""}`,
-    remedy: `wait for ${spec.attacher} to detach it; if it does not, check that driver's pods`,
-  };
-}
-
-function delayWait(node: Node, until: number): Wait {
-  return {
-    reason: "LoadBalancerDelay",
-    object: refTo("Node", node.metadata),
-    message: `is excluded from load balancers, which have until ${timestamp(until)} to stop sending it traffic`,
-    remedy: "wait, or lower the policy's loadBalancerDelay",
-  };
+/** The hand-off's own pod may run on the drained node, and must not be drained from it. */
+export function withoutHandOffPods(snapshot: NodeSnapshot): NodeSnapshot {
+  const jobs = snapshot.retirements.flatMap(({ status }) => status?.ending?.job ?? []);
+  if (!snapshot.pods || jobs.length === 0) return snapshot;
+  const pods = snapshot.pods.pods.filter((pod) => !jobs.some((job) => isPodOf(job, pod)));
+  const views = new Map([...snapshot.pods.views].filter(([, { pod }]) => pods.includes(pod)));
+  return { ...snapshot, pods: { ...snapshot.pods, pods, views } };
 }

@@ -27,6 +27,8 @@ export interface WantedMarks {
   unshielded?: boolean;
   /** The boot ID under which the node may reboot. */
   rebootApproved?: string;
+  /** The request for a reboot names a boot that is over. */
+  requestIsSpent?: boolean;
   declined?: string;
 }
 
@@ -51,6 +53,7 @@ export function markNode(node: Node, wanted: WantedMarks): NodePatch | undefined
     [marks.CORDONED]: active && (ownsCordon || !cordoned) ? "true" : undefined,
     [marks.EXCLUDED]: excluded && (ownsLabel || !labelled) ? "true" : undefined,
     [marks.REBOOT_APPROVED]: wanted.rebootApproved,
+    ...(wanted.requestIsSpent && { [marks.REBOOT_REQUESTED]: undefined }),
     ...shieldsFor(annotations, active && !wanted.unshielded),
     ...(wanted.declined && { [marks.DECLINED]: wanted.declined }),
   });

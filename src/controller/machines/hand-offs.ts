@@ -1,0 +1,167 @@
+// Makes hand-off Jobs, and copies what becomes of each into its retirement.
+import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
+import type { Job } from "../../api/k8s.js";
+import { HAND_OFF } from "../../api/marks.js";
+import { messageOf } from "../../api/text.js";
+import type { NodeRetirement } from "../../api/types.js";
+import type { Wait } from "../../api/waits.js";
+import { refTo } from "../../decide/drain/pods.js";
+import { isUnsettled } from "../../decide/ending/hand-off.js";
+import {
+  type CronJob,
+  cronJobProblem,
+  type HandOffOrder,
+  JOB_FINALIZER,
+  jobManifest,
+  resultOf,
+} from "../../decide/ending/job-manifest.js";
+import type { JobRecord } from "../../decide/ending/model.js";
+import { isFinal } from "../../decide/retirement/retiring-node.js";
+import { hasCode } from "../../kube/errors.js";
+import { JOBS, resource } from "../../kube/resources.js";
+import { WatchCache } from "../../kube/watch-cache.js";
+import type { StatusWriter } from "../nodes/status-writer.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { KeyedQueue } from "../runtime/queue.js";
+
+export const CRON_JOBS = resource<CronJob>("batch/v1", "CronJob", "cronjobs");
+
+/** No Job can be made until someone has done what `wait` says. */
+export class HandOffRefused extends Error {
+  constructor(readonly wait: Wait) {
+    super(`${wait.object.kind} ${wait.object.name} ${wait.message}`);
+  }
+}
+
+/**
+ * A Job is made at most once, through three facts. Its name is stored before it is made. Its finalizer keeps it until its
+ * result is stored. And making, reading and releasing Jobs never overlap, so a Job that is absent was never made.
+ */
+export class HandOffs {
+  /** Runs the work while no Job is made, read or released. */
+  readonly serially = pLimit(1);
+  private readonly queue: KeyedQueue;
+  private jobs?: WatchCache<Job>;
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly statuses: StatusWriter,
+  ) {
+    const { log, signal, clock } = context;
+    this.queue = new KeyedQueue({
+      work: () => this.serially(() => this.followJobs()),
+      onError: (_key, error) =>
+        log[hasCode(error, 404, 409) ? "debug" : "warn"]({ error: messageOf(error) }, "cannot follow a hand-off's Job"),
+      concurrency: 1,
+      signal,
+      clock,
+    });
+  }
+
+  /** Call it once the fleet's caches have started. Jobs are watched only in a cluster that uses hand-offs. */
+  start(): void {
+    const { fleet, observe } = this.context;
+    if (observe) return;
+    const hasJob = (retirement?: NodeRetirement): boolean => retirement?.status?.ending?.job !== undefined;
+    fleet.retirements.onChange((...versions) => versions.some(hasJob) && this.wake());
+    if (fleet.retirements.list().some(hasJob) || fleet.policies.list().some(({ spec }) => spec.handOff)) this.wake();
+  }
+
+  settled(): Promise<void> {
+    return this.queue.settled();
+  }
+
+  async template(name: string): Promise<CronJob> {
+    const { client, namespace } = this.context;
+    const object = refTo("CronJob", { name, namespace });
+    if (!namespace) {
+      const message = "cannot be found, because the controller does not know its own namespace";
+      throw new HandOffRefused({ reason: "HandOffFailed", object, message, remedy: "run it with --namespace" });
+    }
+    const cronJob = await client.get(CRON_JOBS, { name, namespace }).catch((error: unknown) => refuse(object, error));
+    const problem = cronJobProblem(cronJob);
+    if (cronJob && !problem) return cronJob;
+    throw new HandOffRefused({ reason: "HandOffFailed", object, message: "", remedy: "", ...problem });
+  }
+
+  /** Call it inside `serially`, after `record` has shown that the Job does not exist. */
+  async make(cronJob: CronJob, order: HandOffOrder): Promise<void> {
+    try {
+      await this.context.client.create(JOBS, jobManifest(cronJob, order));
+    } catch (error) {
+      // 409: an earlier request, whose answer was lost, has landed since.
+      if (!hasCode(error, 409)) refuse(refTo("Job", order.record.job), error);
+    }
+  }
+
+  /** Reads the retirement's Job afresh, and stores its UID and its result. Call it inside `serially`. */
+  async record(name: string): Promise<void> {
+    const { client, fleet } = this.context;
+    if (!hasUnsettledJob(fleet.retirements.get(name))) return;
+    await this.statuses.update(async () => {
+      const retirement = await fleet.retirements.refresh({ name });
+      if (!retirement) throw new Error(`the retirement ${name} is gone`);
+      const { status = {} } = retirement;
+      const stored = status.ending?.job;
+      if (!stored || !hasUnsettledJob(retirement)) return { retirement, status };
+      const job = updated(stored, await client.get(JOBS, stored), retirement);
+      return { retirement, status: { ...status, ending: { ...status.ending, job } } };
+    });
+  }
+
+  private wake(): void {
+    const { client, namespace, signal, log } = this.context;
+    if (!this.jobs && namespace) {
+      const onError = (error: unknown): void =>
+        log.warn({ kind: "Job", error: messageOf(error) }, "a watch failed, and is retried");
+      this.jobs = new WatchCache(client, JOBS, { namespace, labelSelector: HAND_OFF, trim: brief, onError });
+      this.jobs.onChange(() => this.queue.add("jobs"));
+      // It rejects only when the controller stops.
+      this.jobs.start(signal).catch(() => undefined);
+    }
+    this.queue.add("jobs");
+  }
+
+  private async followJobs(): Promise<undefined> {
+    const { client, fleet } = this.context;
+    const cached = (job: JobRecord): Job | undefined => this.jobs?.get(`${job.namespace}/${job.name}`);
+    for (const retirement of fleet.retirements.list().filter(hasUnsettledJob)) {
+      const stored = retirement.status?.ending?.job;
+      if (stored && !isDeepStrictEqual(updated(stored, cached(stored), retirement), stored))
+        await this.record(retirement.metadata.name);
+    }
+    for (const job of this.jobs?.list() ?? []) {
+      const { name, finalizers = [] } = job.metadata;
+      const awaited = (each: NodeRetirement): boolean =>
+        hasUnsettledJob(each) && each.status?.ending?.job?.name === name;
+      if (!finalizers.includes(JOB_FINALIZER) || fleet.retirements.list().some(awaited)) continue;
+      const metadata = { finalizers: finalizers.filter((finalizer) => finalizer !== JOB_FINALIZER) };
+      this.jobs?.offer(await client.patchUnchanged(JOBS, job, { metadata }));
+    }
+    return undefined;
+  }
+}
+
+function hasUnsettledJob(retirement: NodeRetirement | undefined): boolean {
+  return retirement !== undefined && !isFinal(retirement) && isUnsettled(retirement.status?.ending?.job);
+}
+
+function updated(stored: JobRecord, job: Job | undefined, { metadata }: NodeRetirement): JobRecord {
+  const uid = stored.uid ?? job?.metadata.uid;
+  if (uid) return { ...stored, uid, ...resultOf(job?.metadata.uid === uid ? job : undefined) };
+  return metadata.deletionTimestamp ? { ...stored, result: "NotMade" } : stored;
+}
+
+function brief({ metadata, status }: Job): Job {
+  return { metadata: { ...metadata, managedFields: undefined }, spec: {}, status };
+}
+
+function refuse(object: Wait["object"], error: unknown): never {
+  if (!hasCode(error, 400, 403, 422)) throw error;
+  const remedy =
+    error.code === 403
+      ? "set the chart's value handOff.enabled to true; if it is on, check the namespace's quotas and admission rules"
+      : "correct the CronJob's template; lastcall keeps trying";
+  throw new HandOffRefused({ reason: "HandOffFailed", object, message: `was refused: ${error.message}`, remedy });
+}

@@ -1,0 +1,47 @@
+// The last stage of a node that returns: its marks come off, and it keeps its slot until its pods are Ready again.
+import { REBOOT_REQUESTED, RETIREMENT } from "../../api/marks.js";
+import { isReady } from "../../api/objects.js";
+import { parseTime, timestamp } from "../../api/time.js";
+import type { Outcome } from "../../api/types.js";
+import { pauseWait } from "../policy/pauses.js";
+import type { Advance } from "../retirement/progress.js";
+import { isActive, type RetiringNode } from "../retirement/retiring-node.js";
+import type { NodeSnapshot } from "../retirement/snapshot.js";
+import { factsOf } from "../status/status.js";
+import { endingFor, recordOf } from "./endings.js";
+import { hasRebooted } from "./returning.js";
+import { tiedPodWaits } from "./tied-pods.js";
+
+/** Undefined until the node is back. `outcome` is set when nothing is left to wait for. */
+export function backInService(
+  retiring: RetiringNode,
+  snapshot: NodeSnapshot,
+): (Advance & { outcome?: Outcome }) | undefined {
+  const { node, primary, pauses } = retiring;
+  const { now, pods, memory } = snapshot;
+  const ending = endingFor(retiring, snapshot.machine);
+  const stored = isActive(primary) ? recordOf(retiring, ending) : undefined;
+  const outcome = stored && ending.outcomeOf?.(node, stored);
+  if (!stored || !outcome || snapshot.observe) return undefined;
+  const marked = node.metadata.annotations?.[RETIREMENT] !== undefined;
+  // A pause keeps the cordon, so that someone can look at the node before pods do.
+  if ((marked || !stored.returnedAt) && (!isReady(node) || pauses.length > 0)) return undefined;
+
+  const record = { ...stored, returnedAt: stored.returnedAt ?? timestamp(now) };
+  const rebooted = hasRebooted(node, record);
+  const cordonIsOurs = primary.status?.cordoned === true && node.spec.unschedulable === true;
+  const requestIsSpent = rebooted && node.metadata.annotations?.[REBOOT_REQUESTED] === record.bootID;
+  const rebootedAfter = rebooted ? parseTime(primary.status?.terminationRequestedAt) : undefined;
+  const open = pods && !marked && !cordonIsOurs;
+  const tied = open ? tiedPodWaits(record, { node, pods: pods.pods, now, rebootedAfter }) : undefined;
+  const waits = [...(memory.trouble ? [memory.trouble] : []), ...pauses.map(pauseWait), ...(tied?.waits ?? [])];
+  const activity = "The node is back, and is being put into service";
+  return {
+    // Once our cordon is off, a later one is someone else's.
+    facts: { ...factsOf(primary), ending: record, cordoned: cordonIsOurs || undefined, podsRemaining: 0 },
+    progress: { phase: "Draining", waits, activity, surged: true, drained: true },
+    marks: { cordonIsOurs, requestIsSpent },
+    wakeAt: tied?.wakeAt,
+    outcome: open && waits.length === 0 && isReady(node) ? outcome : undefined,
+  };
+}

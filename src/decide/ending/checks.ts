@@ -1,0 +1,69 @@
+// What must be true of a drained node before its machine is ended, rebooted or handed off.
+import type { VolumeAttachment } from "../../api/k8s.js";
+import { nextInstant, parseTime, SECOND, timestamp } from "../../api/time.js";
+import type { Wait } from "../../api/waits.js";
+import { presumedDeadAt } from "../drain/deadline.js";
+import { refTo } from "../drain/pods.js";
+import type { DrainedNode } from "./model.js";
+
+export type EndingCheck = (drained: DrainedNode) => { waits: Wait[]; wakeAt?: number } | undefined;
+
+interface Entry {
+  check: EndingCheck;
+  /** It is skipped once the deadline has passed, when a cloud takes the machine anyway, or once the ending was asked for. */
+  yieldsTo: ("deadline" | "involuntary" | "requested")[];
+}
+
+const CHECKS: Entry[] = [
+  { check: volumesDetached, yieldsTo: ["deadline"] },
+  { check: loadBalancersQuiet, yieldsTo: ["deadline"] },
+];
+
+export function failedChecks(drained: DrainedNode): { waits: Wait[]; wakeAt: number | undefined } {
+  const { retiring, snapshot } = drained;
+  const excused = {
+    deadline: snapshot.now >= (retiring.deadline ?? Infinity),
+    involuntary: retiring.involuntary,
+    requested: retiring.primary.status?.terminationRequestedAt !== undefined,
+  };
+  const results = CHECKS.filter(({ yieldsTo }) => !yieldsTo.some((cause) => excused[cause])).map(({ check }) =>
+    check(drained),
+  );
+  return {
+    waits: results.flatMap((result) => result?.waits ?? []),
+    wakeAt: nextInstant(
+      snapshot.now,
+      results.map((result) => result?.wakeAt),
+    ),
+  };
+}
+
+function volumesDetached({ retiring, snapshot, context }: DrainedNode): ReturnType<EndingCheck> {
+  // Nothing detaches a volume from a dead machine until it has ended.
+  const deadAt = context.machineWillEnd ? presumedDeadAt(retiring.node) : undefined;
+  if (snapshot.now >= (deadAt ?? Infinity)) return undefined;
+  return { waits: (snapshot.pods?.attachments ?? []).map(volumeWait), wakeAt: deadAt };
+}
+
+function volumeWait({ metadata, spec, status }: VolumeAttachment): Wait {
+  const failure = status?.detachError?.message;
+  return {
+    reason: "VolumeAttached",
+    object: refTo("VolumeAttachment", metadata),
+    message: `the volume ${spec.source.persistentVolumeName ?? "of a pod that has left"} is still attached${failure ? `: ${failure}` : ""}`,
+    remedy: `wait for ${spec.attacher} to detach it; if it does not, check that driver's pods`,
+  };
+}
+
+function loadBalancersQuiet({ retiring, snapshot: { now } }: DrainedNode): ReturnType<EndingCheck> {
+  const { node, policy, primary } = retiring;
+  // The recorded time is rounded down, hence the extra second.
+  const quietAt = (parseTime(primary.status?.leftLoadBalancersAt) ?? now) + SECOND + policy.loadBalancerDelay;
+  if (policy.loadBalancerDelay === 0 || now >= quietAt) return undefined;
+  const message = `is excluded from load balancers, which have until ${timestamp(quietAt)} to stop sending it traffic`;
+  const remedy = "wait, or lower the policy's loadBalancerDelay";
+  return {
+    waits: [{ reason: "LoadBalancerDelay", object: refTo("Node", node.metadata), message, remedy }],
+    wakeAt: quietAt,
+  };
+}

@@ -1,0 +1,97 @@
+// The endings after which the node goes back into service.
+import type { Node } from "../../api/k8s.js";
+import { REBOOT_APPROVED } from "../../api/marks.js";
+import { conditionOf, isReady } from "../../api/objects.js";
+import { formatDuration, timestamp } from "../../api/time.js";
+import type { Wait } from "../../api/waits.js";
+import { refTo } from "../drain/pods.js";
+import { policyRef } from "../retirement/gate.js";
+import { dueBackAt, handOffMove, requestMove } from "./hand-off.js";
+import type { ClearedNode, Ending, EndingMove, EndingRecord } from "./model.js";
+
+export const reboot: Ending = {
+  name: "Reboot",
+  nodeReturns: true,
+  handsOff: true,
+  describe: ({ handOff }) =>
+    `${handOff ? `a Job from the CronJob ${handOff}` : `an agent that reads ${REBOOT_APPROVED}`} reboots the node, ` +
+    "and it goes back into service once it is Ready under a new boot ID",
+  obstacle({ node }) {
+    if (bootIdOf(node)) return undefined;
+    const message = "reports no boot ID, so nothing would show that it has rebooted";
+    const remedy = "check the node's kubelet, or choose another termination";
+    return { reason: "NoProvider", object: refTo("Node", node.metadata), message, remedy };
+  },
+  next(cleared) {
+    const { record, retiring } = cleared;
+    const { node } = retiring;
+    if (!record) return requestMove(cleared);
+    if (hasRebooted(node, record)) return awaitReturn(cleared, `has rebooted, and ${readinessOf(node)}`);
+
+    const marks = { rebootApproved: record.bootID };
+    const handingOff = handOffMove(cleared);
+    // The reboot itself can kill the Job's pod, so a Job's state means nothing while the node is down.
+    if (handingOff && (isReady(node) || handingOff.step)) return { ...handingOff, marks };
+    if (!isReady(node)) return { ...awaitReturn(cleared, `may be rebooting, and ${readinessOf(node)}`), marks };
+    const remedy = record.job
+      ? `check what the Job ${record.job.name} did`
+      : `check the agent that should read ${REBOOT_APPROVED}, or reboot the node yourself`;
+    return { ...awaitReturn(cleared, `may reboot, and still has the boot ID ${record.bootID}`, remedy), marks };
+  },
+  outcomeOf: (node, record) => (hasRebooted(node, record) ? "Rebooted" : undefined),
+};
+
+export const repair: Ending = {
+  name: "Return",
+  nodeReturns: true,
+  handsOff: true,
+  describe: ({ handOff }) =>
+    handOff
+      ? `a Job from the CronJob ${handOff} runs, and the node goes back into service once it has succeeded`
+      : "the node would go back into service after a hand-off, but its policy has no handOff for that",
+  obstacle(retiring, handOff) {
+    const job = retiring.primary.status?.ending?.job;
+    if (handOff !== undefined || (job?.uid && job.result !== "Failed")) return undefined;
+    const message = "has no handOff for termination: Return, so nothing would run on the drained node";
+    const remedy = "set handOff.cronJob in a policy whose termination is Return, or choose another termination";
+    return { reason: "PolicyInvalid", object: policyRef(retiring), message, remedy };
+  },
+  next: (cleared) =>
+    handOffMove(cleared) ?? awaitReturn(cleared, `has had its hand-off, and ${readinessOf(cleared.retiring.node)}`),
+  outcomeOf: (_node, { job }) => (job?.result === "Succeeded" ? "Returned" : undefined),
+};
+
+export function bootIdOf(node: Node): string | undefined {
+  return node.status?.nodeInfo?.bootID || undefined;
+}
+
+export function hasRebooted(node: Node, record: EndingRecord): boolean {
+  return (bootIdOf(node) ?? record.bootID) !== record.bootID;
+}
+
+/** The node keeps its slot however long this takes, so that a bad kernel stops the roll. */
+function awaitReturn(cleared: ClearedNode, state: string, remedy = "check the machine's console"): EndingMove {
+  const { node, policy } = cleared.retiring;
+  const object = refTo("Node", node.metadata);
+  const dueAt = dueBackAt(cleared);
+  const wait: Wait =
+    cleared.snapshot.now < dueAt
+      ? {
+          reason: "WaitingForReboot",
+          object,
+          message: `${state}; it is due back by ${timestamp(dueAt)}`,
+          remedy: "wait",
+        }
+      : {
+          reason: "NodeNotReturned",
+          object,
+          message: `is not back within the returnTimeout of ${formatDuration(policy.returnTimeout)}: it ${state}`,
+          remedy: `${remedy}; to let the roll go on without this node, delete the retirement`,
+        };
+  return { waits: [wait], wakeAt: dueAt };
+}
+
+function readinessOf(node: Node): string {
+  const message = conditionOf(node, "Ready")?.message;
+  return `is not Ready${message ? ` (${message})` : ""}`;
+}
