@@ -1,4 +1,5 @@
 # The apps that `lastcall demo` moves. Each has a shape that kubectl drain handles badly.
+# The image is a small web server that the sandbox's real nodes have.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -16,7 +17,8 @@ spec:
     metadata:
       labels: {app: api}
     spec:
-      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
+      containers:
+        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
 ---
 apiVersion: v1
 kind: Service
@@ -35,7 +37,8 @@ spec:
     metadata:
       labels: {app: web}
     spec:
-      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
+      containers:
+        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
 ---
 apiVersion: v1
 kind: Service
@@ -54,7 +57,8 @@ spec:
     metadata:
       labels: {app: checkout}
     spec:
-      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
+      containers:
+        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -83,7 +87,8 @@ spec:
       annotations:
         lastcall.dev/do-not-disrupt: "true"
     spec:
-      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
+      containers:
+        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
 ---
 apiVersion: v1
 kind: Service

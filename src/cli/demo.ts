@@ -11,6 +11,7 @@ import { showBlocker } from "./shared/blockers.js";
 interface DemoFlags {
   scenario: keyof typeof SCENARIOS;
   keep?: boolean;
+  real?: boolean;
 }
 
 const COLOURS: Record<Tone, Colour> = { good: "green", bad: "red", quiet: "dim" };
@@ -19,32 +20,44 @@ export function demoCommand(): Command {
   const command = new Command("demo")
     .description("Show the whole story on a local cluster, with no Docker and no cloud")
     .addOption(new Option("--scenario <name>", "the story to show").choices(Object.keys(SCENARIOS)).default("retire"))
+    .option("--real", "use real kubelets and containers, and count failed requests (needs Linux and root)")
     .option("--keep", "leave the cluster and the controller up until Ctrl-C")
     .action(demo);
   const scenarios = Object.entries(SCENARIOS).map(([name, { summary }]) => `  ${name.padEnd(13)}${summary}`);
-  const examples = { "Retire a node, and compare with kubectl drain": "", "Then try things yourself": "--keep" };
+  const examples = {
+    "Retire a node, and compare with kubectl drain": "",
+    "Count failed requests on real nodes": "--real",
+    "Then try things yourself": "--keep",
+  };
   return withExamples(command, examples, `Scenarios:\n${scenarios.join("\n")}`);
 }
 
-async function demo({ scenario, keep }: DemoFlags): Promise<void> {
+async function demo({ scenario, keep, real }: DemoFlags): Promise<void> {
+  if (real && scenario !== "retire") throw new Error(`--real plays only the scenario retire, not ${scenario}`);
   if (!existsSync(new URL("../sandbox/", import.meta.url))) {
     throw new Error("the container image has no demo; run it from a checkout, or from an install with npm");
   }
-  const [{ Sandbox }, { Stage }, { play }] = await Promise.all([
+  const [{ Sandbox }, { Stage }, { play }, { playOnRealNodes }, { requireRoot }] = await Promise.all([
     import("../sandbox/sandbox.js"),
     import("../sandbox/demo/stage.js"),
     SCENARIOS[scenario].load(),
+    import("../sandbox/demo/real.js"),
+    import("../sandbox/real/host.js"),
   ]);
+  if (real) requireRoot();
   const screen = screenOn(new Output());
-  screen.step("Starting a real Kubernetes control plane on loopback, with simulated kubelets");
-  const sandbox = await Sandbox.start({ env: process.env, say: (line) => screen.note(line) });
+  screen.step(
+    `Starting a real Kubernetes control plane on loopback, with ${real ? "real nodes" : "simulated kubelets"}`,
+  );
+  const sandbox = await Sandbox.start({ env: process.env, real, say: (line) => screen.note(line) });
   const stage = new Stage(sandbox, screen, fileURLToPath(new URL("main.js", import.meta.url)));
   const interrupted = new Promise<"interrupted">((resolve) => {
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => resolve("interrupted"));
   });
   try {
     await stage.open();
-    if ((await Promise.race([play(stage), interrupted])) === "interrupted") process.exitCode = 130;
+    const played = sandbox.real ? playOnRealNodes(stage, sandbox.real) : play(stage);
+    if ((await Promise.race([played, interrupted])) === "interrupted") process.exitCode = 130;
     else if (keep) {
       invite(screen, sandbox);
       stage.narrate();

@@ -1,37 +1,17 @@
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished, test } from "vitest";
+import { test } from "vitest";
 import { findBinaries } from "../../src/sandbox/binaries.js";
-import { type OwnedProcess, run, scratchFolder } from "../../src/sandbox/process.js";
-import { eventually, expect, lastcall, sandboxEnv } from "../support/index.js";
-import { startLastcall } from "../support/program.js";
-
-/** A demo with a temporary folder of its own, whose path is then in the arguments of every program that it starts. */
-async function startDemo(...args: string[]) {
-  const scratch = await scratchFolder();
-  const folder = join(scratch.path, "a folder");
-  mkdirSync(folder);
-  const demo = startLastcall(["demo", ...args], { env: { ...sandboxEnv(), TMPDIR: folder }, cwd: folder });
-  onTestFinished(() => demo.stop().then(() => scratch.remove()));
-  const programs = async () => {
-    const { stdout } = await run("ps", ["-A", "-ww", "-o", "args="], { env: { PATH: process.env.PATH } });
-    return stdout.split("\n").filter((line) => line.includes(folder));
-  };
-  const leavesNothing = () =>
-    eventually(async () => expect([...(await programs()), ...readdirSync(folder)]).toEqual([]));
-  return { demo, programs, leavesNothing };
-}
-
-async function prints(demo: OwnedProcess, pattern: RegExp) {
-  await eventually(() => !demo.running || pattern.test(demo.stdout), { timeoutMs: 300_000 });
-  expect(`${demo.stdout}${demo.stderr}`).toMatch(pattern);
-}
+import { run } from "../../src/sandbox/process.js";
+import { prints, startDemo } from "../support/demo.js";
+import { eventually, expect, lastcall } from "../support/index.js";
 
 test("the demo retires a node with no outage, measures kubectl drain's, and with --keep stays up until Ctrl-C", async () => {
   const { demo, leavesNothing } = await startDemo("--keep");
   await prints(demo, /kubectl get nodes/);
   const story = [
     /pod api-\S+ +released/,
+    /pod api-\S+ +out of its Services/,
     /shop\/reports-\S+ +\(DoNotDisrupt\)/,
     /bad-disk +node-a +Blocked +1 +DoNotDisrupt/,
     /node node-a +is gone/,
@@ -72,4 +52,12 @@ test("an unknown scenario is refused with the names of the real ones", async () 
   const { code, stderr } = await lastcall(["demo", "--scenario", "nonsense"]);
   expect(code).toBe(1);
   expect(stderr).toMatch(/nonsense.*retire/);
+});
+
+test("--real says at once that it needs root, and which scenario it plays", async () => {
+  // The tests may run as root, so the program is told that it is another user.
+  const notRoot = "--import=data:text/javascript,process.getuid=()=>1000";
+  const refused = await lastcall(["demo", "--real"], { env: { NODE_OPTIONS: notRoot } });
+  expect(refused).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(/real nodes need (root|Linux)/) });
+  expect((await lastcall(["demo", "--real", "--scenario", "guard"])).stderr).toContain("only the scenario retire");
 });

@@ -32,7 +32,7 @@ async function drainUnderGuard(stage: Stage): Promise<Outages> {
     () => stage.pods.list().filter(({ spec }) => spec.nodeName === "node-a").length === 1,
   );
 
-  screen.step("The owner of reports lifts the hold");
+  screen.step("The owner of reports lets it move");
   await stage.kubectl("annotate", "pod", "-n", NAMESPACE, "-l", "app=reports", `${DO_NOT_DISRUPT}-`);
   const { code, stderr } = await drain;
   if (code !== 0) throw new Error(`kubectl drain failed: ${stderr}`);

@@ -6,12 +6,20 @@ import type { Screen } from "./screen.js";
 
 export function narratePod(screen: Screen, pod: Pod | undefined, previous: Pod | undefined): void {
   if (!pod) return;
-  const became = (holds: (each: Pod) => unknown): boolean => Boolean(holds(pod) && !(previous && holds(previous)));
+  const became = (isSo: (each: Pod) => unknown): boolean => Boolean(isSo(pod) && !(previous && isSo(previous)));
   const subject = `pod ${pod.metadata.name}`;
   if (became((each) => each.metadata.deletionTimestamp)) screen.event(subject, `leaves ${pod.spec.nodeName}`, "quiet");
   else if (became((each) => each.metadata.labels?.[RELEASED] !== undefined)) {
     screen.event(subject, "released: it serves on while its replacement starts");
-  } else if (became(isReady)) screen.event(subject, `Ready on ${pod.spec.nodeName}`, "good");
+  } else if (became(isOutOfService) && previous && isReady(previous)) {
+    screen.event(subject, "out of its Services: it answers requests until every proxy has dropped it");
+  } else if (became(isReady) && !(previous && isOutOfService(previous)))
+    screen.event(subject, `Ready on ${pod.spec.nodeName}`, "good");
+}
+
+/** Its containers are fine, and lastcall has set its Ready condition to False. */
+function isOutOfService(pod: Pod): boolean {
+  return !isReady(pod) && conditionOf(pod, "ContainersReady")?.status === "True";
 }
 
 export function narrateNode(screen: Screen, node: Node | undefined, previous: Node | undefined): void {

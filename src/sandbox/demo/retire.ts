@@ -8,7 +8,7 @@ export async function play(stage: Stage): Promise<void> {
   await compareWithDrain(stage, await retire(stage));
 }
 
-async function retire(stage: Stage): Promise<Outages> {
+export async function retire(stage: Stage): Promise<Outages> {
   const { screen } = stage;
   screen.step("lastcall retires node-a");
   await stage.apply("demo/policy.yaml");
@@ -30,7 +30,7 @@ async function retire(stage: Stage): Promise<Outages> {
     rows.map((row) => row.map((text) => ({ text }))),
   );
 
-  screen.step("The owner of reports lifts the hold");
+  screen.step("The owner of reports lets it move");
   await stage.kubectl("annotate", "pod", "-n", NAMESPACE, "-l", "app=reports", `${DO_NOT_DISRUPT}-`);
   await stage.reaches("node-a", "Terminated");
   await stage.serving(NAMESPACE, PODS);

@@ -24,7 +24,7 @@ export async function compareWithDrain(stage: Stage, withLastcall: Outages): Pro
   const { screen } = stage;
   const withKubectl = await drain(stage);
 
-  screen.step("Outage: the time for which each Service had no ready endpoint");
+  screen.step("Outage: the time for which each Service had no pod to send requests to");
   screen.table(
     ["SERVICE", "LASTCALL", "KUBECTL DRAIN"],
     [...withLastcall].map(([name, outage]) => [
@@ -35,9 +35,10 @@ export async function compareWithDrain(stage: Stage, withLastcall: Outages): Pro
         : outageCell(withKubectl.outages.get(name)),
     ]),
   );
+  screen.note("Simulated pods get no requests. With --real, the demo sends some and counts those that fail.", "quiet");
 }
 
-async function drain(stage: Stage): Promise<{ outages: Outages; stuck: string[] }> {
+export async function drain(stage: Stage): Promise<{ outages: Outages; stuck: string[] }> {
   stage.screen.step("For comparison, kubectl drains node-b, where the same apps now run");
   await addNode(stage, "node-c");
   stage.narrate();
@@ -52,6 +53,6 @@ async function drain(stage: Stage): Promise<{ outages: Outages; stuck: string[] 
 }
 
 async function addNode({ sandbox }: Stage, name: string): Promise<void> {
-  const node = await sandbox.nodes.add(name, { labels: { pool: "workers" }, providerID: `sandbox:///${name}` });
+  const node = await sandbox.addNode(name, { labels: { pool: "workers" }, providerID: `sandbox:///${name}` });
   sandbox.kubelets.nodes.offer(node);
 }

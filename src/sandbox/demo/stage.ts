@@ -68,7 +68,7 @@ export class Stage {
   /** The first truthy answer. It fails at once if the controller or the control plane has stopped. */
   waitFor<T>(what: string, ask: () => T | undefined | false): Promise<T> {
     const askWhileRunning = (): T | undefined | false => {
-      this.sandbox.controlPlane.assertRunning();
+      this.sandbox.assertRunning();
       if (this.controller?.running === false) throw new Error(`the controller stopped: ${this.controller.lastWords()}`);
       return ask();
     };

@@ -15,6 +15,7 @@ ip link set lo up
 ip address add "$ADDRESS/24" dev eth0
 ip link set eth0 up
 ip route add default via "$GATEWAY"
+ip route add unreachable "$POD_RANGE"
 echo 1 > /proc/sys/net/ipv4/ip_forward
 
 # The node writes only to its own disk: the host's root is read-only here.
