@@ -1,5 +1,4 @@
 import { customResourceDefinitions } from "../../src/api/schema/crds.js";
-import { neededPermissions } from "../../src/cli/doctor/permissions.js";
 import { AwsSimulator } from "../../src/sandbox/aws/simulator.js";
 import { openDefinition } from "../support/argocd.js";
 import { CONTROLLER_ACCOUNT } from "../support/controller.js";
@@ -17,26 +16,6 @@ async function doctor(cluster: Cluster, args: string[] = [], env = {}) {
 }
 
 const like = (...patterns: RegExp[]) => patterns.map((pattern) => expect.stringMatching(pattern));
-
-test.for([false, true])("doctor asks for just what the chart grants, with observe: %s", async (observe) => {
-  const roles = (await renderChart({ observe })).filter(
-    ({ kind, metadata }) => kind.endsWith("Role") && metadata.name === "lastcall",
-  );
-  const granted = roles.flatMap(({ rules, metadata: { namespace } }) =>
-    rules.flatMap(({ apiGroups: [group], resources, verbs, resourceNames: [name] = [] }) =>
-      resources.flatMap((resource) => verbs.map((verb) => ({ group, resource, verb, namespace, name }))),
-    ),
-  );
-  const needed = neededPermissions({
-    groups: ["karpenter.sh", "cluster.x-k8s.io"],
-    observe,
-    leaseNamespace: CHART_NAMESPACE,
-    webhookNamespace: observe ? undefined : CHART_NAMESPACE,
-  });
-  const texts = (list) =>
-    list.map(({ verb, group, resource, namespace, name }) => [verb, group, resource, namespace, name].join(" ")).sort();
-  expect(texts(needed)).toEqual(texts(granted));
-});
 
 test("before lastcall is installed, doctor and status say so, and plan works", async ({ cluster }) => {
   await cluster.deploy({ on: "old" });

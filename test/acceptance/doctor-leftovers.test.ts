@@ -1,4 +1,4 @@
-import { LEASES } from "../../src/kube/resources.js";
+import { LEASES, NAMESPACES } from "../../src/kube/resources.js";
 import { openDefinition } from "../support/argocd.js";
 import { CONTROLLER_ACCOUNT } from "../support/controller.js";
 import { type Cluster, clusterTest, expect } from "../support/index.js";
@@ -63,4 +63,13 @@ test("doctor names pods that Karpenter would end without the guard's say", async
 
   await cluster.apply(pool("12m"));
   expect(await messages()).toEqual([tolerant]);
+});
+
+test("doctor says when a namespace's preStop label has no effect", async ({ cluster }) => {
+  const labels = { "lastcall.dev/pre-stop-sleep": "20" };
+  await cluster.client.patch(NAMESPACES, { name: cluster.namespace }, { metadata: { labels } });
+  expect((await doctor(cluster, "PreStop sleep")).results).toMatchObject([
+    { level: "warning", message: expect.stringContaining("pre-stop.lastcall.dev is not registered") },
+    { level: "warning", message: expect.stringContaining('is "20", so new pods get no preStop sleep') },
+  ]);
 });

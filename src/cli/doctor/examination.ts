@@ -8,6 +8,7 @@ import { checkDrainers } from "./drainers.js";
 import { checkController, checkDefinitions } from "./installation.js";
 import { checkPermissions } from "./permissions.js";
 import { checkPolicies } from "./policies.js";
+import { checkPreStopSleep } from "./pre-stop.js";
 
 export interface Examination {
   /** As `namespace/name`. */
@@ -23,6 +24,7 @@ export async function examine(client: KubeClient, { serviceAccount, aws }: Exami
     diagnose("RBAC", () => checkPermissions(patient, serviceAccount)),
     diagnose("Policies", () => checkPolicies(patient)),
     diagnose("Other drainers", () => checkDrainers(patient)),
+    diagnose("PreStop sleep", () => checkPreStopSleep(patient)),
     // Each of these results names its own check.
     aws ? diagnose("AWS", () => checkCloud(patient)) : [],
   ]);
