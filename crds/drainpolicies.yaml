@@ -37,6 +37,9 @@ spec:
         - name: Done
           type: integer
           jsonPath: .status.done
+        - name: Stage
+          type: string
+          jsonPath: .status.stage
         - name: Message
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].message

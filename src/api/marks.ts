@@ -15,7 +15,7 @@ export const PAUSE_ALL_POLICY = "lastcall-pause-all";
 /** Beside either emergency stop: why it was set, and by whom. */
 export const PAUSE_REASON = "lastcall.dev/pause-reason";
 export const PAUSED_BY = "lastcall.dev/paused-by";
-/** DrainPolicy annotation: when `lastcall resume` lifted its halt. */
+/** On a policy, or a retirement that has none: when `lastcall resume` lifted its halt. Any new value lifts it again. */
 export const RESUMED_AT = "lastcall.dev/resumed-at";
 /** Retirement annotation: the pods that `lastcall override` lets go, as a JSON list. */
 export const OVERRIDES = "lastcall.dev/overrides";

@@ -19,7 +19,6 @@ export const REASONS = {
   OutsideWindow: "turn",
   Frozen: "turn",
   Soaking: "turn",
-  Checking: "turn",
   ConcurrencyLimit: "turn",
   DoNotDisrupt: "person",
   LocalVolume: "person",

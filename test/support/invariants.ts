@@ -13,7 +13,7 @@ const FLUX_BY_PHASE: Record<string, string> = {
   Blocked: "Failed",
   Terminated: "Current",
 };
-const OUTCOMES = ["Retired", "Forced", "AlreadyGone", "TerminatedExternally"];
+const OUTCOMES = ["Retired", "Forced", "Rebooted", "Returned", "AlreadyGone", "TerminatedExternally"];
 const ABOUT_PODS = [
   "PodDisruptionBudget",
   "MultiplePodDisruptionBudgets",

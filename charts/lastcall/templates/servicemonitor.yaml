@@ -15,6 +15,8 @@ spec:
       # The label "node" means the retiring node, not the one that lastcall runs on.
       honorLabels: true
       {{- with .Values.metrics.serviceMonitor.interval }}
+      # The namespace label names the workload's namespace, which alerts are routed by, and not lastcall's own.
+      honorLabels: true
       interval: {{ . }}
       {{- end }}
 {{- end }}

@@ -58,6 +58,7 @@ const KINDS: Kind[] = [
       ["Active", "integer", ".status.active"],
       ["Blocked", "integer", ".status.blocked"],
       ["Done", "integer", ".status.done"],
+      ["Stage", "string", ".status.stage"],
       ["Message", "string", '.status.conditions[?(@.type=="Ready")].message', 1],
     ],
   },

@@ -65,7 +65,8 @@ export class AdmissionQueue {
       if (node && (waits.length === 0 || (isQueued(waits) && !isTainted(node)))) return true;
     }
     return retirements.list().some((retirement) => {
-      const node = isActive(retirement) && isOpen(retirement) ? nodes.get(retirement.spec.nodeName) : undefined;
+      const draining = isActive(retirement) && isOpen(retirement) && !retirement.status?.ending?.returnedAt;
+      const node = draining ? nodes.get(retirement.spec.nodeName) : undefined;
       return node !== undefined && !node.spec.unschedulable;
     });
   }

@@ -10,6 +10,7 @@ import type { Memory, NodeSnapshot } from "../../decide/retirement/snapshot.js";
 import { PODS } from "../../kube/resources.js";
 import type { WatchCache } from "../../kube/watch-cache.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
+import { readMovedBy } from "../../snapshot/moved.js";
 import { readNodePods, type ReadOptions } from "../../snapshot/pods.js";
 import { DirectReader } from "../../snapshot/reader.js";
 import type { ControllerContext } from "../runtime/context.js";
@@ -30,6 +31,8 @@ const FRESH_READS_AT_ONCE = 3;
 /** Puts together the snapshot of one node, reading no more pods than its decision needs. */
 export class NodeReader {
   private readonly inTurn = pLimit(FRESH_READS_AT_ONCE);
+  /** By node name. These come from the caches even in a fresh snapshot, to spare two requests for each workload. */
+  private readonly moved = new Map<string, NodeSnapshot["moved"]>();
 
   constructor(
     private readonly context: ControllerContext,
@@ -38,9 +41,17 @@ export class NodeReader {
 
   async cachedPods(nodeName: string): Promise<NodePods | undefined> {
     const options = this.needs(nodeName);
-    if (options) return this.sources.live.read(nodeName, (reader) => readNodePods(reader, nodeName, options));
-    this.sources.live.release(nodeName);
-    return undefined;
+    if (!options) {
+      this.sources.live.release(nodeName);
+      this.moved.delete(nodeName);
+      return undefined;
+    }
+    return this.sources.live.read(nodeName, async (reader) => {
+      const pods = await readNodePods(reader, nodeName, options);
+      // Read second, so that a pod which has left the node never still counts for its workload.
+      this.moved.set(nodeName, await readMovedBy(reader, this.context.fleet.retirementsOf(nodeName)));
+      return pods;
+    });
   }
 
   /** From consistent reads alone: what the end of a machine, or of an undo, is decided on. */
@@ -63,6 +74,7 @@ export class NodeReader {
       startWaits: hasNotStarted ? admission.of(nodeName) : undefined,
       machine: node && this.sources.machineOf(node),
       pods,
+      moved: this.moved.get(nodeName),
       deferrals: deferrals?.deferralsOn(nodeName) ?? [],
       isDeferred: (uid) => deferrals?.isLeaving(uid) ?? false,
       memory,

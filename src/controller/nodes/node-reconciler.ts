@@ -6,12 +6,14 @@ import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
 import { type RetiringNode, isActive, isFinal, retiringNodeOf } from "../../decide/retirement/retiring-node.js";
 import type { NodePods } from "../../decide/drain/model.js";
+import { undoReport } from "../../decide/ending/undo.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
 import { podName, refTo } from "../../decide/drain/pods.js";
 import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { NODES, RETIREMENTS } from "../../kube/resources.js";
+import type { RolloutLoop } from "../rollout/rollout.js";
 import type { ControllerContext } from "../runtime/context.js";
 import type { MachineRunner } from "../machines/machine-runner.js";
 import type { NodeMemory } from "./node-memory.js";
@@ -26,6 +28,7 @@ export interface Parts {
   statuses: StatusWriter;
   pods: PodRunner;
   machines: MachineRunner;
+  rollout: Pick<RolloutLoop, "beforeStart">;
   /** Whether the trigger that made this retirement no longer asks for it, so that it is about to be withdrawn. */
   isCalledOff(retirement: NodeRetirement): boolean;
 }
@@ -124,6 +127,7 @@ export class NodeReconciler {
     const isCalledOff = ({ retiring }: NodeDecision): boolean =>
       retiring !== undefined && this.parts.isCalledOff(retiring.primary);
     if (isCalledOff(proposed)) return { wakeAt: this.context.clock.now() + SECOND };
+    if (proposed.retiring) await this.parts.rollout.beforeStart(proposed.retiring);
     const decision = await this.parts.admission.serially(async () => {
       await Promise.all([
         fleet.nodes.refresh({ name: nodeName }),
@@ -215,6 +219,8 @@ export class NodeReconciler {
         memory,
         stillWanted,
         onDisruption: ({ pod, disruption }) => {
+          if (disruption)
+            this.context.metrics.countDisruption({ pod: podName(pod), uid: pod.metadata.uid, reason: disruption });
           const message = `${podName(pod)} ${disruption === "Downtime" ? "was evicted with downtime" : `was forced off the node (${disruption})`}`;
           const reason = disruption === "Downtime" ? disruption : "PodForced";
           if (retiring) this.context.events.record(RETIREMENTS, retiring.primary, { type: "Warning", reason, message });
@@ -252,7 +258,15 @@ export class NodeReconciler {
     const confirmed = due.some(isActive)
       ? decideNode(await this.parts.reader.freshSnapshot(nodeName, memory)).dismiss
       : due;
-    for (const retirement of confirmed) await this.setFinalizer(retirement, false);
+    for (const retirement of confirmed) {
+      const undo = undoReport(retirement);
+      if (undo) {
+        const id = `undone-${retirement.metadata.uid.slice(0, 8)}`;
+        const type = undo.complete ? "Normal" : "Warning";
+        this.context.events.record(RETIREMENTS, retirement, { id, type, reason: "Undone", message: undo.message });
+      }
+      await this.setFinalizer(retirement, false);
+    }
     return confirmed.length < due.length ? this.context.clock.now() + SECOND : undefined;
   }
 
@@ -289,7 +303,17 @@ export class NodeReconciler {
 
 function essentialsOf({ node, primary, policy, pauses, deadline, overrides }: RetiringNode): unknown[] {
   const { uid, generation } = primary.metadata;
-  return [node.metadata.uid, uid, generation, policy.spec, pauses, deadline, overrides];
+  return [
+    node.metadata.uid,
+    uid,
+    generation,
+    policy.spec,
+    policy.status?.rollout?.unhealthy?.length,
+    policy.status?.rollout?.failedChecks,
+    pauses,
+    deadline,
+    overrides,
+  ];
 }
 
 function startsNow({ retiring, statuses }: NodeDecision): boolean {

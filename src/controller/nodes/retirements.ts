@@ -18,6 +18,7 @@ import { NodeMemory } from "./node-memory.js";
 import { NodeReader } from "./node-reader.js";
 import { NodeReconciler, type Parts } from "./node-reconciler.js";
 import { PodRunner } from "../pods/pod-runner.js";
+import { RolloutLoop } from "../rollout/rollout.js";
 import { KeyedQueue } from "../runtime/queue.js";
 import { StatusWriter } from "./status-writer.js";
 import { AdmissionQueue } from "./admission-queue.js";
@@ -31,6 +32,7 @@ export class RetirementLoop {
   private readonly queue: KeyedQueue;
   private readonly live: LiveReader;
   private readonly released: WatchCache<Pod>;
+  private readonly rollout: RolloutLoop;
   private readonly parts: Parts;
   private readonly reconciler: NodeReconciler;
   private readonly memories = new Map<string, NodeMemory>();
@@ -59,7 +61,11 @@ export class RetirementLoop {
       clock: context.clock,
       signal,
     });
-    this.live = new LiveReader(client, wake, onWatchError);
+    const wakeHolder = (holder: string): void => {
+      if (!this.rollout.notice(holder)) wake(holder);
+    };
+    this.live = new LiveReader(client, wakeHolder, onWatchError);
+    this.rollout = new RolloutLoop(context, this.live);
     this.released = new WatchCache(client, PODS, {
       labelSelector: RELEASED,
       startsFromCache: true,
@@ -82,7 +88,15 @@ export class RetirementLoop {
       deferrals,
       machineOf,
     });
-    this.parts = { reader, admission, statuses, machines, pods: new PodRunner(context, this.live, wake), isCalledOff };
+    this.parts = {
+      reader,
+      admission,
+      statuses,
+      machines,
+      pods: new PodRunner(context, this.live, wake),
+      isCalledOff,
+      rollout: this.rollout,
+    };
     this.reconciler = new NodeReconciler(context, this.parts);
   }
 
@@ -99,7 +113,12 @@ export class RetirementLoop {
   async start(): Promise<void> {
     const { fleet, signal } = this.context;
     await this.released.start(signal);
-    fleet.retirements.onChange((current, previous) => this.wake((current ?? previous)?.spec.nodeName, ADMISSION));
+    this.rollout.start();
+    fleet.retirements.onChange((current, previous) => {
+      this.wake((current ?? previous)?.spec.nodeName, ADMISSION);
+      // A retirement with no policy stores the halt of all such retirements.
+      if (!isDeepStrictEqual(current?.status?.rollout, previous?.status?.rollout)) this.wakeUnfinished();
+    });
     fleet.nodes.onChange((current, previous) => {
       for (const node of [current, previous]) if (node) this.wakeFor(node);
       this.wake(...this.watchingNodes, ADMISSION);
@@ -127,7 +146,7 @@ export class RetirementLoop {
   async settled(): Promise<void> {
     this.live.close();
     await this.queue.settled();
-    await Promise.all([this.parts.pods.settled(), this.parts.machines.settled()]);
+    await Promise.all([this.parts.pods.settled(), this.parts.machines.settled(), this.rollout.settled()]);
     this.live.close();
   }
 

@@ -38,7 +38,8 @@ export function termsOf(node: Node, retirements: readonly NodeRetirement[], poli
   const named = first ? first.policy : governingPolicy(node, policies);
   const policyName = first ? first.name : named?.name;
   const policy = named ?? resolvePolicy();
-  const termination = first?.retirement.spec.termination;
+  // An ending that has begun outlasts an edit of the policy, or a node could be terminated in the middle of a reboot.
+  const termination = first?.retirement.spec.termination ?? first?.retirement.status?.ending?.termination;
 
   // A pause in git holds only its own retirement, which then lends the others nothing. An emergency stop holds the node.
   const lending = parts

@@ -62,7 +62,7 @@ export function admit(fleet: FleetView): Admission {
 
 /** The node goes as soon as others have, so it gets the soft taint that steers their pods elsewhere. */
 export function isQueued(waits: readonly Wait[]): boolean {
-  return waits.length > 0 && waits.every(({ reason }) => ["ConcurrencyLimit", "Soaking", "Checking"].includes(reason));
+  return waits.length > 0 && waits.every(({ reason }) => ["ConcurrencyLimit", "Soaking"].includes(reason));
 }
 
 class Slots {

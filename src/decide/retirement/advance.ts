@@ -8,6 +8,7 @@ import { idleSteps } from "../drain/drain.js";
 import type { NodePods, PodStep } from "../drain/model.js";
 import { afterDrain, pastDraining } from "../ending/ending.js";
 import { awaitReplacementNode, isReplacementDue, replacementWait } from "../ending/replacement.js";
+import { movedRecords } from "../rollout/moved.js";
 import { type Facts, factsOf, type Progress } from "../status/status.js";
 import { isReleased } from "../surge/release-marks.js";
 import { isQueued } from "./admission.js";
@@ -94,6 +95,7 @@ function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): 
       nodeForcedAt: facts.nodeForcedAt ?? (overridesNode ? timestamp(now) : undefined),
       owners: context.owners.length > 0 ? [...context.owners] : undefined,
       disruptions: disruptionsOf(retiring, snapshot, stopped ? [] : steps, pods),
+      moved: movedRecords(retiring, stopped ? [] : steps, pods, context),
       ...drain.facts,
     },
     progress: {

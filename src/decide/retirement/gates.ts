@@ -1,12 +1,14 @@
 // Every reason for a whole retirement to wait, in one list.
 import { SAFE_TO_EVICT, SHIELDED } from "../../api/marks.js";
-import { nextInstant, parseTime, timestamp } from "../../api/time.js";
+import { nextInstant, parseTime } from "../../api/time.js";
 import type { Window } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import { optOutOf, refTo } from "../drain/pods.js";
+import { endingObstacle } from "../ending/endings.js";
 import { machineTrouble } from "../ending/replacement.js";
 import { pauseWait } from "../policy/pauses.js";
-import { type WindowState, windowState } from "../policy/windows.js";
+import { instantInZone, type WindowState, windowState } from "../policy/windows.js";
+import { ROLLOUT_GATES } from "../rollout/gates.js";
 import { isMadeByPolicy } from "../triggers/occurrence.js";
 import { type Gate, type GateView, policyRef } from "./gate.js";
 import { identitySettlesAt, isActive, type RetiringNode } from "./retiring-node.js";
@@ -21,6 +23,12 @@ const GATES: Gate[] = [
   { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: invalidPolicy },
   { stops: "start-and-drain", yieldsTo: [], check: controlPlane },
   { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: nodeOptOut },
+  ...ROLLOUT_GATES,
+  {
+    stops: "start",
+    yieldsTo: [],
+    check: (retiring, fleet) => ({ wait: endingObstacle(retiring, fleet.machineOf(retiring.node)) }),
+  },
   { stops: "start", yieldsTo: ["involuntary"], check: expiredDeadline },
   { stops: "start", yieldsTo: ["involuntary"], check: identityNotSettled },
   { stops: "start", yieldsTo: ["deadline", "involuntary"], check: notBefore },
@@ -140,7 +148,10 @@ function outsideWindow(retiring: RetiringNode, { now }: GateView): Check {
   const state = last?.now === now ? last.state : windowState(spec.windows, now);
   lastWindowStates.set(spec.windows, { now, state });
   if (state.open) return { wakeAt: state.closesAt };
-  const next = state.opensAt === undefined ? "none opens again" : `the next opens at ${timestamp(state.opensAt)}`;
+  const next =
+    state.opensAt === undefined
+      ? "none opens again"
+      : `the next opens at ${instantInZone(state.opensAt, state.timeZone)}`;
   const message = `has no window open; ${next}`;
   return {
     wait: { reason: "OutsideWindow", object: policyRef(retiring), message, remedy: "wait, or add a window" },

@@ -9,6 +9,7 @@ import { urgentAt } from "../drain/deadline.js";
 import type { Attempt, DrainContext, NodePods } from "../drain/model.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
 import type { Policy } from "../policy/policy.js";
+import type { MovedState } from "../rollout/health.js";
 import { termsOf } from "../policy/terms.js";
 
 /** All that the decision about one node reads. */
@@ -24,6 +25,8 @@ export interface NodeSnapshot {
   machine: Machine | undefined;
   /** Undefined when they are not needed, or could not be read. */
   pods: NodePods | undefined;
+  /** By UID: the workloads in `status.moved`, as they are now. */
+  moved?: ReadonlyMap<string, MovedState>;
   deferrals: readonly EvictionDeferral[];
   /** The guard has deferred someone's eviction of this pod, on any node, or has just let one through. */
   isDeferred(podUid: string): boolean;

@@ -73,7 +73,7 @@ export function finalStatus(
   now: number,
 ): RetirementStatus {
   const verdicts: Verdict[] = [{ type: "Ready", isTrue: true, reason: outcome, message }];
-  if (outcome === "Retired" || outcome === "Forced") {
+  if (outcome !== "AlreadyGone" && outcome !== "TerminatedExternally") {
     verdicts.push(milestone("Surged", true, "NoReplacementAwaited", ""), milestone("Drained", true, "Drained", ""));
   }
   return assemble(
@@ -100,8 +100,13 @@ export function followerStatus(
       message: message && `Follows NodeRetirement ${primaryName}: ${message}`,
     };
   });
-  const { startedAt, cordoned, policyName } = follower.status ?? {};
-  return assemble(follower, { ...shared, ...(startedAt && { startedAt, cordoned, policyName }) }, verdicts, now);
+  const { startedAt, cordoned, policyName, moved, rollout } = follower.status ?? {};
+  return assemble(
+    follower,
+    { ...shared, moved, rollout, ...(startedAt && { startedAt, cordoned, policyName }) },
+    verdicts,
+    now,
+  );
 }
 
 /** Only the generation moves on: a finished retirement's spec can still be edited. */

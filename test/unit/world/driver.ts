@@ -4,6 +4,7 @@ import { admit } from "../../../src/decide/retirement/admission.js";
 import { retiringNodeOf } from "../../../src/decide/retirement/retiring-node.js";
 import { decideNode } from "../../../src/decide/retirement/node.js";
 import { resolvePolicy } from "../../../src/decide/policy/policy.js";
+import { readMovedBy } from "../../../src/snapshot/moved.js";
 import { readNodePods } from "../../../src/snapshot/pods.js";
 import { sliceOf } from "../../../src/snapshot/reader.js";
 import { act, merge } from "./acts.js";
@@ -67,6 +68,7 @@ export async function decide(world: World, nodeName: string, overrides = {}) {
     startWaits: admit(fleet).startWaits.get(nodeName),
     machine: world.machines[nodeName],
     pods: await readNodePods(reader, nodeName, { policy }),
+    moved: await readMovedBy(reader, retirements),
     deferrals: [],
     isDeferred: () => false,
     memory: { attempts: attemptsIn(world), happened: [] },
