@@ -61,7 +61,7 @@ export function review(files: ManifestFile[], live = new Map<string, KubeObject>
           ...policyFaults(object as DrainPolicy).map((fault) => at("stalled", fault)),
           ...windowFaults(object as DrainPolicy).map((fault) => at("warning", fault)),
         ]
-      : [...findings, ...timingFaults(object as NodeRetirement).map((fault) => at("warning", fault))];
+      : [...findings, ...retirementWarnings(object as NodeRetirement).map((fault) => at("warning", fault))];
   };
 
   const findings = files.flatMap(({ file, manifests, failure }): Finding[] => {
@@ -99,7 +99,14 @@ function windowFaults({ spec }: DrainPolicy): Fault[] {
   );
 }
 
-function timingFaults({ spec }: NodeRetirement): Fault[] {
+function retirementWarnings({ spec }: NodeRetirement): Fault[] {
+  const faults: Fault[] = [];
+  if (spec.termination === "Reboot" && spec.bootID === undefined) {
+    const message =
+      "is Reboot with no bootID, so the node reboots again whenever this manifest is applied anew; lastcall retire --reboot writes one";
+    faults.push({ path: ["spec", "termination"], message });
+  }
   const startsTooLate = (parseTime(spec.notBefore) ?? 0) > (parseTime(spec.deadline) ?? Infinity);
-  return startsTooLate ? [{ path: ["spec", "notBefore"], message: "is after the deadline, which overrides it" }] : [];
+  if (startsTooLate) faults.push({ path: ["spec", "notBefore"], message: "is after the deadline, which overrides it" });
+  return faults;
 }

@@ -126,6 +126,7 @@ function explain({ keyword, data, params, parentSchema, message }: ErrorObject):
   if (keyword === "maxLength") return `is longer than ${limit} characters`;
   if (keyword === "minLength") return "must not be empty";
   if (keyword === "maxItems" || keyword === "maxProperties") return `has more than ${limit} entries`;
+  if (keyword === "maximum") return `must be at most ${limit}`;
   if (keyword === "minimum") return `must be at least ${limit}`;
   if (!["type", "enum", "pattern", "format"].includes(keyword)) return message ?? "is not valid";
   const shown = shownValue(data);

@@ -41,6 +41,17 @@ export const ACCEPTED: Record<string, string> = {
   "triggers under an empty selector": triggering("maxAge: 30d, karpenterDrift: {}, awsScheduledEvents: {}"),
   "a null retire with no selector": policyWith("retire: null"),
   "a quoted condition status": triggering("nodeConditions: [{type: Bad, status: 'True'}]"),
+  "a reboot of one boot": retiring("termination: Reboot, bootID: 0a1b"),
+  "a roll with a canary, a soak and a check": policyWith(
+    "rollout: {canary: 1, soak: 30m, checks: [{name: a, prometheus: up}]}",
+  ),
+  "a freeze whose ends are in different zones": policyWith(
+    "freezes: [{from: '2027-01-01T01:00:00+02:00', until: '2027-01-01T00:00:00Z'}]",
+  ),
+  "the settings for traffic and local data": policyWith(
+    "trafficDelay: 0s, localVolumes: Abandon, rules: [{name: a, localVolumes: Block}]",
+  ),
+  "a hand-off": policyWith("termination: Return, returnTimeout: 2d, handOff: {cronJob: repair}"),
   "a merged rule": policyWith("rules: [&first {name: a, action: Evict}, {<<: *first, name: b}]"),
   "a bad time zone, which only stalls": policyWith("windows: [{schedule: '0 0 * * *', duration: 1h, timeZone: Mars}]"),
   "a bad operator, which only stalls": policyWith("nodeSelector: {matchExpressions: [{key: a, operator: Is}]}"),
@@ -107,5 +118,22 @@ export const REFUSED: Record<string, [manifest: string, field: string]> = {
   "a window with no duration": [policyWith("windows: [{schedule: '0 0 * * *'}]"), "spec.windows[0].duration"],
   "a mapping in place of a list": [policyWith("rules: {name: a}"), "spec.rules"],
   "a null in a list": [policyWith("rules: [null]"), "spec.rules[0]"],
+  "a freeze that ends before it begins": [
+    policyWith("freezes: [{from: '2027-01-02T00:00:00Z', until: '2027-01-01T00:00:00Z'}]"),
+    "spec.freezes[0].until",
+  ],
+  "a freeze with no end": [policyWith("freezes: [{from: '2027-01-02T00:00:00Z'}]"), "spec.freezes[0].until"],
+  "a percentage as the canary": [policyWith("rollout: {canary: 10%}"), "spec.rollout.canary"],
+  "a tolerance past the most that status holds": [
+    policyWith("rollout: {maxUnhealthyWorkloads: 100000}"),
+    "spec.rollout.maxUnhealthyWorkloads",
+  ],
+  "a URL in a check": [
+    policyWith("rollout: {checks: [{name: a, prometheus: up, url: x}]}"),
+    "spec.rollout.checks[0].url",
+  ],
+  "a hand-off with no CronJob": [policyWith("handOff: {}"), "spec.handOff.cronJob"],
+  "an empty bootID": [retiring("bootID: ''"), "spec.bootID"],
+  "true as consent to losing data": [policyWith("localVolumes: true"), "spec.localVolumes"],
   "too many rules": [policyWith(`rules: [${"{name: a}, ".repeat(65)}]`), "spec.rules"],
 };

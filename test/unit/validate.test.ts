@@ -112,6 +112,12 @@ test("a name that is defined twice, and a start after the deadline, are warnings
   ]);
 });
 
+test("a reboot that names no boot is a warning", async () => {
+  const reboot = `${CLEAN}  termination: Reboot\n`;
+  expect((await check(reboot)).texts).toEqual([expect.stringMatching(/^9: warning: .*with no bootID/)]);
+  expect((await check(`${reboot}  bootID: 0a1b\n`)).texts).toEqual([]);
+});
+
 test("a change to a live retirement may respell its identity, but not alter it", async () => {
   const live = new Map([["NodeRetirement/old", STORED as never]]);
   expect((await check(CLEAN.replace("10:00:00Z", "11:00:00+01:00"), live)).texts).toEqual([]);

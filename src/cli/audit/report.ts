@@ -7,12 +7,13 @@ import { resolvePolicy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
 import { NAMESPACES, NODES, PODS, POLICIES, VOLUMES } from "../../kube/resources.js";
 import type { Reader } from "../../snapshot/reader.js";
+import { blindSpots, refuseIfBlind } from "../shared/blind-spots.js";
 import { withOwners } from "../shared/owners.js";
 import { Inventory } from "./inventory.js";
 import type { Progress } from "./progress.js";
 import { proposeRules, rulesText } from "./proposals.js";
 import { nodeRows, type Row, rowOf } from "./rows.js";
-import { blindSpots, refuseIfBlind, standInNodes, withoutPlacement } from "./sight.js";
+import { standInNodes, withoutPlacement } from "./stand-ins.js";
 import { type Fleet, type Survey, survey, type WorkloadAudit } from "./survey.js";
 
 export interface Request {

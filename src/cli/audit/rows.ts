@@ -50,17 +50,14 @@ export function rowOf({ owner: { namespace, kind, name }, verdict, worst, pods }
   return { namespace, kind, name, verdict, reason: paragraph(reasons), remedy: paragraph(remedies) };
 }
 
-/** A row for each object that stops whole nodes, such as an opted-out Node or a Stalled policy. */
+/** A row for each thing that stops whole nodes: an opted-out Node, or a policy that is Stalled or halted. */
 export function nodeRows(blockers: Survey["nodeBlockers"]): Row[] {
-  return firstOfEach(
-    blockers.map(({ wait }) => wait),
-    blockerKey,
-  ).map((wait) => {
-    const { namespace = "", kind, name } = wait.object;
+  return firstOfEach(blockers, ({ wait }) => blockerKey(wait)).map(({ wait, node, policyName }) => {
+    const isPolicys = wait.object.kind !== "Node" && policyName !== undefined;
+    const subject = isPolicys ? { kind: "DrainPolicy", name: policyName } : { kind: "Node", name: node };
     return {
-      namespace,
-      kind,
-      name,
+      namespace: "",
+      ...subject,
       verdict: "blocked",
       reason: sentence(describe(wait)),
       remedy: sentence(wait.remedy),

@@ -27,7 +27,7 @@ export interface Survey {
   /** Worst first, and within a verdict those with advice first. */
   workloads: WorkloadAudit[];
   /** What stops whole nodes, with the name of each. */
-  nodeBlockers: { node: string; wait: Wait }[];
+  nodeBlockers: { node: string; policyName: string | undefined; wait: Wait }[];
 }
 
 type Owner = KubeObject & { spec: { selector?: LabelSelector } };
@@ -44,9 +44,9 @@ export async function survey(
   for (const [index, node] of nodes.entries()) {
     const { name } = node.metadata;
     const { policy } = termsOf(node, [], fleet.policies);
-    const { blockers, pods } = auditNode(node, await readNodePods(reader, name, { policy }), fleet);
+    const { blockers, pods, policyName } = auditNode(node, await readNodePods(reader, name, { policy }), fleet);
     verdicts.push(...pods);
-    nodeBlockers.push(...blockers.map((wait) => ({ node: name, wait })));
+    nodeBlockers.push(...blockers.map((wait) => ({ node: name, policyName, wait })));
     onJudged?.(index + 1);
   }
   const workloads: WorkloadAudit[] = [];

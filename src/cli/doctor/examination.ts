@@ -34,7 +34,14 @@ export async function examine(client: KubeClient, { serviceAccount, aws }: Exami
 async function checkCloud({ governed }: Patient): Promise<Diagnosis[]> {
   const { checkAws } = await import("../../clouds/aws/provider/checks.js");
   const nodes = (await governed()).map(({ node, policy }) => {
-    return { node, hookName: hookNameOf(policy), scaleInProtection: policy?.spec.awsScaleInProtection !== undefined };
+    const { termination, replacement } = policy ?? resolvePolicy();
+    const addsFirst = termination === "Auto" && replacement === "Before";
+    return {
+      node,
+      addsFirst,
+      hookName: hookNameOf(policy),
+      scaleInProtection: policy?.spec.awsScaleInProtection !== undefined,
+    };
   });
   return checkAws(nodes);
 }

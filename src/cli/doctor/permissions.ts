@@ -92,7 +92,7 @@ export async function checkPermissions(patient: Patient, named: string | undefin
     groups: groups.map(({ name }) => name),
     observe: controller !== undefined && hasFlag(controller, "--observe"),
     leaseNamespace: controller?.metadata.namespace,
-    handOffNamespace: (await patient.policies()).some(({ spec = {} }) => "handOff" in spec)
+    handOffNamespace: (await patient.policies()).some(({ spec }) => spec?.handOff)
       ? controller?.metadata.namespace
       : undefined,
     webhookNamespace: controller && hasFlag(controller, "--webhook-listen") ? controller.metadata.namespace : undefined,
@@ -107,7 +107,7 @@ export async function checkPermissions(patient: Patient, named: string | undefin
   );
   const gaps = [...byResource].map(([resource, all]) => `${all.map(({ verb }) => verb).join(", ")} ${resource}`);
   const remedy = account
-    ? "upgrade the chart, or grant these to it"
+    ? "upgrade the chart, with handOff.enabled: true if a policy hands off; or grant these to it"
     : "install the chart, or name the controller's account with --service-account";
   return [problem(`${who} may not ${gaps.join("; ")}`, remedy)];
 }

@@ -1,11 +1,15 @@
-import { conditionOf } from "../../api/objects.js";
+import { PAUSE_ALL_POLICY } from "../../api/marks.js";
+import { conditionOf, keyOf } from "../../api/objects.js";
 import { count } from "../../api/text.js";
 import type { DrainPolicy, PolicySpec } from "../../api/types.js";
+import { type CronJob, cronJobProblem } from "../../decide/ending/job-manifest.js";
+import { pauseWait } from "../../decide/policy/pauses.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
 import { windowWarnings } from "../../decide/policy/windows.js";
 import { resource } from "../../kube/resources.js";
 import { hasFlag, ok, type Patient, problem, type Result, warning } from "./check.js";
 
+const CRON_JOBS = resource<CronJob>("batch/v1", "CronJob", "cronjobs");
 const WEBHOOKS = resource(
   "admissionregistration.k8s.io/v1",
   "ValidatingWebhookConfiguration",
@@ -27,7 +31,7 @@ export async function checkPolicies(patient: Patient): Promise<Result[]> {
 }
 
 function flaws(policy: DrainPolicy, size: number): Result[] {
-  const { problems, pausedBy } = resolvePolicy(policy);
+  const { problems, pause } = resolvePolicy(policy);
   if (problems.length > 0) {
     return problems.map(({ field, message }) => problem(`is Stalled: ${field}: ${message}`, "correct the field"));
   }
@@ -42,8 +46,13 @@ function flaws(policy: DrainPolicy, size: number): Result[] {
       );
     }
   }
-  if (size === 0) results.push(warning("governs no node", "check its nodeSelector, and other policies' priority"));
-  if (pausedBy) results.push(warning(`is paused by ${pausedBy}`, "remove that to resume"));
+  if (policy.status?.stage === "Halted") {
+    const { message = "" } = conditionOf(policy, "Stalled") ?? {};
+    results.push(problem(`is halted: ${message}`, `see lastcall status dp/${policy.metadata.name}`));
+  }
+  if (size === 0 && policy.metadata.name !== PAUSE_ALL_POLICY)
+    results.push(warning("governs no node", "check its nodeSelector, and other policies' priority"));
+  if (pause) results.push(warning(pauseWait(pause).message, pauseWait(pause).remedy));
   return results;
 }
 
@@ -59,6 +68,16 @@ async function unmetNeeds(patient: Patient, { spec }: DrainPolicy): Promise<Resu
     const queued = awsFields.filter((field) => /Spot|Rebalance/.test(field));
     const message = `sets ${queued.join(", ")}, whose notices come only through a queue, but the controller has none`;
     if (queued.length > 0) results.push(problem(message, "set aws.sqsQueueUrl in the chart's values"));
+  }
+  if (controller && spec.rollout?.checks?.length && !hasFlag(controller, "--prometheus-url")) {
+    const message =
+      "sets rollout.checks, but the controller has no Prometheus to ask, so its roll halts as CheckFailed";
+    results.push(problem(message, "set prometheus.url in the chart's values"));
+  }
+  if (controller && spec.handOff) {
+    const cronJob = { namespace: controller.metadata.namespace, name: spec.handOff.cronJob };
+    const found = cronJobProblem(await patient.client.get(CRON_JOBS, cronJob));
+    if (found) results.push(problem(`hands off to CronJob ${keyOf(cronJob)}, which ${found.message}`, found.remedy));
   }
   if (spec.evictionGuard && !(await patient.client.get(WEBHOOKS, { name: "lastcall" }))) {
     const message = "sets evictionGuard, but no webhook is registered";

@@ -1,6 +1,6 @@
 import type { Node } from "../../api/k8s.js";
-import type { Machine } from "../../api/machine.js";
 import { compareText, groupBy, keyOf } from "../../api/objects.js";
+import { count } from "../../api/text.js";
 import { timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
@@ -19,6 +19,8 @@ import {
 import type { NodePods, Route } from "../../decide/drain/model.js";
 import { governingPolicy, scaled } from "../../decide/policy/policy.js";
 import { type NodePreview, previewNode } from "../../decide/retirement/preview.js";
+import { describeEnding } from "../../decide/ending/endings.js";
+import { rolloutSettings } from "../../decide/rollout/settings.js";
 import { urgencyOf } from "../../decide/retirement/snapshot.js";
 import { blockerKey } from "../../decide/status/status.js";
 import { readNodePods } from "../../snapshot/pods.js";
@@ -96,7 +98,7 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
     if (preview) result.nodes.push(nodeForecast(retiring, preview));
   }
   const withPods = [...cases.values()].map(({ retiring, pods }) => ({ retiring, pods: pods.pods }));
-  result.warnings.push(...deadlineWarnings(withPods, fleet));
+  result.warnings.push(...deadlineWarnings(withPods, fleet), ...canaryWarnings(retiringNodes));
   result.nodes.sort(
     (a, b) => Number(b.blockers.length > 0) - Number(a.blockers.length > 0) || compareText(a.node, b.node),
   );
@@ -176,7 +178,7 @@ function nodeForecast(retiring: RetiringNode, { nodeWaits, pods, blockers, machi
     })),
     blockers: merged(blockers, true),
     waits: merged(passing, false),
-    ending: endingOf(retiring, machine),
+    ending: describeEnding(retiring, machine),
   };
 }
 
@@ -199,11 +201,13 @@ function merged(waits: Wait[], stalled: boolean): ShownBlocker[] {
   });
 }
 
-function endingOf({ node, policy }: RetiringNode, machine: Machine | undefined): string {
-  if (policy.termination === "DeleteNode") return "the Node is deleted, and its machine is left alone";
-  if (policy.termination === "External") return "the node waits for someone else to remove it";
-  if (machine) return `${machine.provider} ends the machine`;
-  return node.spec.providerID?.startsWith("aws://")
-    ? "the instance is ended, if it is in an Auto Scaling group and the controller runs with --aws"
-    : "no provider is known to own the node, so it waits as NoProvider until someone removes it";
+/** Two or more nodes of one policy count as a roll. */
+function canaryWarnings(retiringNodes: RetiringNode[]): string[] {
+  const voluntary = retiringNodes.filter(({ involuntary, policyMissing }) => !involuntary && !policyMissing);
+  return [...groupBy(voluntary, ({ policyName }) => policyName ?? "")].flatMap(([name, members]) => {
+    if (members.length < 2 || members.some(({ policy }) => rolloutSettings(policy.spec).canary > 0)) return [];
+    const roll = `The roll of ${count(members.length, "node")} under ${name ? `DrainPolicy ${name}` : "no policy"}`;
+    const where = name ? "the policy" : "a DrainPolicy for them";
+    return `${roll} has no canary, so only a crash would stop it. To try one node first, set rollout: {canary: 1, soak: 30m} in ${where}.`;
+  });
 }

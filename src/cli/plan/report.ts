@@ -6,8 +6,9 @@ import type { Route } from "../../decide/drain/model.js";
 import { type Finding, review } from "../../git/findings.js";
 import { readManifests } from "../../git/manifests.js";
 import type { KubeClient } from "../../kube/client.js";
-import { NODES, POLICIES, RETIREMENTS } from "../../kube/resources.js";
+import { NODES, POLICIES, type Resource, RETIREMENTS } from "../../kube/resources.js";
 import { DirectReader } from "../../snapshot/reader.js";
+import { blindSpots, tolerating } from "../shared/blind-spots.js";
 import { chooseNodes, listIfPresent } from "../shared/cluster.js";
 import { withOwners } from "../shared/owners.js";
 import { refuseInvalid, retirementOf, type SpecFlags } from "../retire.js";
@@ -73,14 +74,16 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
       nodes,
       machineOf,
     };
-    const foreseen = await forecast(new DirectReader(client, { notOlderThan: "0" }), fleet, concerned);
+    const forbidden = new Set<Resource>();
+    const reader = tolerating(new DirectReader(client, { notOlderThan: "0" }), forbidden);
+    const foreseen = await forecast(reader, fleet, concerned);
     const stalls = findings.some(({ severity }) => severity === "stalled");
     const blocked = stalls || foreseen.nodes.some(({ blockers }) => blockers.length > 0);
     return {
       verdict: blocked ? "blocked" : "clear",
       summary: summaryOf(foreseen, stalls),
       ...foreseen,
-      notes: [...notes, ...unread, ...nowhereToGo(foreseen, nodes)],
+      notes: [...notes, ...unread, ...blindSpots(forbidden), ...nowhereToGo(foreseen, nodes)],
       findings,
     };
   });

@@ -35,6 +35,7 @@ export interface PodVerdict {
 export interface NodeAudit {
   /** What would keep the node from starting until someone acts. */
   blockers: Wait[];
+  policyName: string | undefined;
   pods: PodVerdict[];
 }
 
@@ -54,6 +55,7 @@ export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "re
   const running = (preview?.pods ?? []).filter(({ pod }) => isLive(pod) && !pod.metadata.annotations?.[MIRROR_POD]);
   return {
     blockers,
+    policyName: preview?.policyName,
     pods: running.map((fate) => {
       const { pod, route, note, waits, cautions } = fate;
       const owner = pods.views.get(pod.metadata.uid)?.workload.owner ?? directOwner(pod);

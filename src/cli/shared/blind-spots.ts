@@ -1,15 +1,17 @@
-// What an audit does when its account may read only part of the cluster, as a namespace's viewer may.
-import type { KubeObject, Node, Pod } from "../../api/k8s.js";
+// What `plan` and `audit` do about the kinds that their account may not list.
+import type { KubeObject } from "../../api/k8s.js";
+import { hasCode } from "../../kube/errors.js";
 import * as kinds from "../../kube/resources.js";
 import type { Query, Reader } from "../../snapshot/reader.js";
 
-/** Without these a verdict would be a guess, so the audit stops instead. */
+/** Without these a verdict would be a guess, so the command stops instead. */
 const ESSENTIAL: kinds.Resource[] = [
   kinds.PODS,
   kinds.DEPLOYMENTS,
   kinds.REPLICA_SETS,
   kinds.STATEFUL_SETS,
   kinds.BUDGETS,
+  kinds.VOLUME_CLAIMS,
 ];
 
 const CONSEQUENCES: Record<string, string> = {
@@ -36,27 +38,17 @@ export function blindSpots(forbidden: ReadonlySet<kinds.Resource>): string[] {
     .sort();
 }
 
-/** A healthy node for each that runs one of these pods, and one with room for them all. */
-export function standInNodes(pods: Pod[]): Node[] {
-  const names = new Set([...pods.flatMap(({ spec }) => spec.nodeName ?? []), "(another node)"]);
-  return [...names].sort().map((name) => ({
-    metadata: { name, uid: name, resourceVersion: "", creationTimestamp: "1970-01-01T00:00:00Z" },
-    spec: {},
-    status: { conditions: [{ type: "Ready", status: "True" }] },
-  }));
-}
-
-/** Stand-in nodes have no labels, so a pod that asked for any would seem to fit nowhere. */
-export function withoutPlacement(reader: Reader): Reader {
-  const unplaced = ({ spec, ...pod }: Pod): Pod => ({
-    ...pod,
-    spec: { ...spec, nodeSelector: undefined, affinity: undefined, topologySpreadConstraints: undefined },
-  });
+/** Reads a forbidden kind as empty, and adds it to `forbidden`. An essential one still fails. */
+export function tolerating(reader: Reader, forbidden: Set<kinds.Resource>): Reader {
   return {
     async find<T extends KubeObject>(resource: kinds.Resource<T>, query: Query): Promise<T[]> {
-      if (resource.kind === kinds.VOLUMES.kind) return [];
-      if (resource.kind !== kinds.PODS.kind) return reader.find(resource, query);
-      return (await reader.find(kinds.PODS, query)).map(unplaced) as KubeObject[] as T[];
+      try {
+        return forbidden.has(resource) ? [] : await reader.find(resource, query);
+      } catch (error) {
+        if (!hasCode(error, 403) || ESSENTIAL.includes(resource)) throw error;
+        forbidden.add(resource);
+        return [];
+      }
     },
   };
 }
