@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, symlinkSync } from "node:fs";
 import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { test as base, describe, expect } from "vitest";
@@ -48,11 +48,12 @@ describe.concurrent("installed outside the checkout, lastcall demo runs", () => 
     await expectWorkingInstall(join(prefix, "bin"), join(prefix, "lib/node_modules"), folder);
   });
 
-  test("from a git URL", async ({ folder, source }) => {
+  // npm cannot build a git URL for a global install, so the manual says to pack it first.
+  test("from a git URL, as the manual says", async ({ folder, source }) => {
     await (await Repository.create(source)).commit();
-    const project = join(folder, "project");
-    mkdirSync(project);
-    await npm(project, "install", "--prefix", project, `git+${pathToFileURL(source).href}`);
-    await expectWorkingInstall(join(project, "node_modules/.bin"), join(project, "node_modules"), folder);
+    const tarball = await npm(folder, "pack", "--silent", `git+${pathToFileURL(source).href}`);
+    const prefix = join(folder, "global");
+    await npm(folder, "install", "--global", "--prefix", prefix, `./${tarball}`);
+    await expectWorkingInstall(join(prefix, "bin"), join(prefix, "lib/node_modules"), folder);
   });
 });

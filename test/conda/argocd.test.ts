@@ -7,10 +7,17 @@ import { ArgoCd, Repository } from "../support/argocd.js";
 import { Controller } from "../support/controller.js";
 import { registration } from "../support/guard.js";
 import { CHART } from "../support/helm.js";
+import { completeRollout, installRolloutDefinition, rolloutManifests } from "../support/idle-rollout.js";
 import { type Cluster, test as base, describe, eventually, expect } from "../support/index.js";
 
 const test = base.extend<{ argo: ArgoCd; repository: Repository }>({
-  argo: [async ({ plane }, use) => use(await ArgoCd.start(plane.sandbox)), { scope: "file" }],
+  argo: [
+    async ({ plane }, use) => {
+      await installRolloutDefinition(plane);
+      await use(await ArgoCd.start(plane.sandbox));
+    },
+    { scope: "file" },
+  ],
   repository: async ({ cluster }, use) => use(await Repository.create(join(cluster.sandbox.folder, cluster.id))),
 });
 
@@ -37,11 +44,12 @@ function policyFile(cluster: Cluster, spec = {}) {
 }
 
 /** Argo CD runs the repository's apps on the node `old`, and syncs its folder `nodes`. Then the node `new` joins. */
-async function syncBoth(cluster: Cluster, argo: ArgoCd, repository: Repository) {
+async function syncBoth(cluster: Cluster, argo: ArgoCd, repository: Repository, afterSync?: () => Promise<void>) {
   await cluster.addNode("old");
   const apps = await argo.add(`${cluster.id}-apps`, repository, { path: "apps", namespace: cluster.namespace });
   const nodes = await argo.add(`${cluster.id}-nodes`, repository);
   await Promise.all([apps.syncs(), nodes.syncs()]);
+  await afterSync?.();
   await apps.reaches("Healthy");
   const services = apps.status.resources?.filter(({ kind }) => kind === "Service") ?? [];
   await eventually(() =>
@@ -102,6 +110,28 @@ describe.concurrent("a real Argo CD, with self-heal and prune", () => {
     expect([outageMs("api"), outageMs("reports")]).toEqual([0, 0]);
     expect(await appStatuses()).toEqual(["Synced"]);
     expect(nodes.status.sync?.status).toBe("Synced");
+  });
+
+  test("a Rollout stays Synced while its single replica is surged", async ({ cluster, argo, repository }) => {
+    const podSpec = {
+      containers: [{ name: "app", image: "example.test/app:1" }],
+      nodeSelector: { pool: cluster.pool },
+    };
+    const files = rolloutManifests("api", podSpec).map((manifest) => [`apps/${manifest.kind}.yaml`, manifest]);
+    await repository.commit({ ...Object.fromEntries(files), ...policyFile(cluster) });
+    const { nodes, outageMs, appStatuses } = await syncBoth(cluster, argo, repository, () =>
+      completeRollout(cluster, "api"),
+    );
+    await cluster.holdNewPods("new");
+    await commitRetirement(cluster, repository);
+    await nodes.syncs();
+    await cluster.waitFor("the replacement", () => cluster.pods("new").length === 1);
+    expect(await appStatuses()).toEqual(["Synced"]);
+
+    await cluster.holdNewPods("new", null);
+    await cluster.retirementOf("old").reaches("Terminated");
+    expect(outageMs("api")).toBe(0);
+    expect(await appStatuses()).toEqual(["Synced"]);
   });
 
   test("git revert of the only retirement cancels it in the middle of a surge", async ({
