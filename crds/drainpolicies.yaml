@@ -502,14 +502,91 @@ spec:
                             maxLength: 32
                             pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                             default: 5m
+                          messageContains:
+                            type: string
+                            description: Text that the condition's message must contain.
+                            maxLength: 256
+                            minLength: 1
                       maxItems: 32
                       description: Retires a node that shows one of these conditions.
+                    nodeMatches:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          label:
+                            type: object
+                            required:
+                              - key
+                            properties:
+                              key:
+                                type: string
+                                description: Its key.
+                                maxLength: 317
+                                minLength: 1
+                              value:
+                                type: string
+                                description: "Its value. Absent: any."
+                                maxLength: 63
+                            description: A label that the node has.
+                          taint:
+                            type: object
+                            required:
+                              - key
+                            properties:
+                              key:
+                                type: string
+                                description: Its key.
+                                maxLength: 317
+                                minLength: 1
+                              value:
+                                type: string
+                                description: "Its value. Absent: any."
+                                maxLength: 63
+                              effect:
+                                enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                type: string
+                                description: "Its effect. Absent: any."
+                            description: A taint that the node has.
+                          kubeletVersionNot:
+                            type: string
+                            description: The wanted kubelet version, such as v1.34 or v1.34.3, whole or its leading parts. A node with another
+                              matches.
+                            maxLength: 256
+                            minLength: 1
+                          kernelVersionNot:
+                            type: string
+                            description: The wanted kernel version, such as 6.8.0-51, whole or its leading parts. A node with another matches.
+                            maxLength: 256
+                            minLength: 1
+                          osImageNot:
+                            type: string
+                            description: The wanted OS image, such as Ubuntu 24.04, whole or its leading parts. A node with another matches.
+                            maxLength: 256
+                            minLength: 1
+                          deadlineFromLabel:
+                            type: string
+                            description: A label whose value, in Unix seconds, is the retirement's deadline.
+                            maxLength: 317
+                            minLength: 1
+                        x-kubernetes-validations:
+                          - rule: has(self.label) || has(self.taint) || has(self.kubeletVersionNot) || has(self.kernelVersionNot) ||
+                              has(self.osImageNot)
+                            message: set label, taint, kubeletVersionNot, kernelVersionNot or osImageNot, or the entry would match every node
+                      maxItems: 16
+                      description: Retires a node that meets every field of one entry. An entry stops if replacements match it too.
+                    rebootRequested:
+                      type: object
+                      description: Reboots a node whose annotation lastcall.dev/reboot-requested equals its boot ID. Present means on.
                     karpenterDrift:
                       type: object
                       description: Retires a node whose NodeClaim is Drifted. Present means on.
                     minNodeAge:
                       type: string
-                      description: nodeConditions and karpenterDrift leave younger nodes alone.
+                      description: nodeConditions, nodeMatches and karpenterDrift leave younger nodes alone.
                       maxLength: 32
                       pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                       default: 1h

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 import type { Node } from "../api/k8s.js";
@@ -18,6 +19,7 @@ export interface SpecFlags {
   notBefore?: string;
   deadline?: string;
   paused?: boolean;
+  reboot?: boolean;
 }
 
 interface Flags extends ClusterOptions, SpecFlags {
@@ -41,13 +43,14 @@ export function retireCommand(): Command {
     .option("--reason <text>", "why the nodes go");
   withSpecFlags(command)
     .option("--paused", "make the retirements paused")
-    .option("--name <name>", "the retirement's name (default: the node's, and the start of its UID)")
+    .option("--name <name>", "the retirement's name (default: the node's, with a suffix for its machine or boot)")
     .option("--dir <folder>", "write one file a node into this folder")
     .option("--commit", "commit those files, and no others; nothing is pushed")
     .option("-m, --message <text>", "the commit's message")
     .addOption(outputOption("yaml", "json"));
   return withExamples(withClusterFlags(command), {
     "Commit the retirement of one node": 'node-a --reason "degraded disk" --dir retirements --commit',
+    "Reboot a pool, one node at a time": "-l pool=metal --reboot --dir retirements --commit",
     "Retire a pool without git, within three days": "-l pool=old --deadline 3d | kubectl apply -f -",
   }).action(retire);
 }
@@ -57,6 +60,7 @@ export function withSpecFlags(command: Command): Command {
   return command
     .option("-l, --selector <labels>", "choose the nodes by label instead, such as pool=old")
     .option("--policy <name>", "the DrainPolicy to follow (default: the one that governs each node)")
+    .option("--reboot", "reboot the nodes once and put them back in service, whatever the policy's termination")
     .option("--not-before <time>", "do not start earlier: a time, or a duration from now", instant)
     .option("--deadline <time>", "force out what is left by then: a time, or a duration from now", instant);
 }
@@ -68,11 +72,18 @@ function instant(text: string): string {
   throw new InvalidArgumentError("Give a time with its zone, such as 2027-01-05T18:00:00Z, or a duration such as 36h.");
 }
 
-/** The UID in the name keeps a later node of the same name from meeting this retirement, whose identity is fixed. */
+/** A retirement's identity cannot be edited, so its name is new for each machine, and for each boot that is to end. */
 export function retirementOf(node: Node, flags: SpecFlags & { name?: string }): RetirementManifest {
   const { policy: policyName, reason, notBefore, deadline, paused } = flags;
-  const given = Object.entries({ policyName, reason, notBefore, deadline, paused });
-  const name = flags.name ?? `${nameStem(node)}-${node.metadata.uid.slice(0, 5)}`;
+  const bootID = flags.reboot ? node.status?.nodeInfo?.bootID : undefined;
+  if (flags.reboot && !bootID)
+    throw new Error(`the node ${node.metadata.name} reports no boot ID, which --reboot needs`);
+  const termination = flags.reboot ? "Reboot" : undefined;
+  const given = Object.entries({ bootID, termination, policyName, reason, notBefore, deadline, paused });
+  const suffix = bootID
+    ? `reboot-${createHash("sha256").update(bootID).digest("hex").slice(0, 8)}`
+    : node.metadata.uid.slice(0, 5);
+  const name = flags.name ?? `${nameStem(node)}-${suffix}`;
   const spec = { ...identityOf(node), ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
   return { apiVersion: API_VERSION, kind: "NodeRetirement", metadata: { name }, spec };
 }
@@ -91,10 +102,15 @@ export async function refuseInvalid(manifests: RetirementManifest[]): Promise<vo
 
 async function retire(names: string[], flags: Flags): Promise<void> {
   checkFlags(names, flags);
-  const nodes = await withCluster(flags, (client) => chooseNodes(client, names, flags.selector));
-  if (flags.name !== undefined && nodes.length > 1) throw new Error(`--name fits one node, not ${nodes.length}`);
-  const manifests = nodes.map((node) => retirementOf(node, flags));
-  await refuseInvalid(manifests);
+  const manifests = await withCluster(flags, async (client) => {
+    const nodes = await chooseNodes(client, names, flags.selector);
+    if (flags.name !== undefined && nodes.length > 1) throw new Error(`--name fits one node, not ${nodes.length}`);
+    const made = nodes.map((node) => retirementOf(node, flags));
+    await refuseInvalid(made);
+    const { deadlineWarningsFor } = await import("./plan/deadlines.js");
+    for (const warning of await deadlineWarningsFor(client, nodes, made)) advise(warning);
+    return made;
+  });
 
   if (flags.dir !== undefined) return save(manifests, flags.dir, flags);
   if (flags.output === "json") {
@@ -141,7 +157,8 @@ async function save(manifests: RetirementManifest[], folder: string, flags: Flag
 function commitMessage(manifests: RetirementManifest[], reason = ""): string {
   const nodes = manifests.map(({ spec }) => spec.nodeName);
   const several = nodes.length > 1;
-  const subject = `Retire ${several ? count(nodes.length, "node") : `node ${nodes[0]}`}`;
+  const verb = manifests.every(({ spec }) => spec.termination === "Reboot") ? "Reboot" : "Retire";
+  const subject = `${verb} ${several ? count(nodes.length, "node") : `node ${nodes[0]}`}`;
   const list = several ? nodes.map((name) => `- ${name}`).join("\n") : "";
   return [subject, plainText(reason), list].filter(Boolean).join("\n\n");
 }

@@ -77,6 +77,7 @@ function unfinished(manifest: Manifest, live: NodeRetirement | undefined): strin
     (spec.providerID ?? undefined) === live.spec.providerID &&
     parseTime(spec.createdBefore) === parseTime(live.spec.createdBefore);
   if (!isSame) return `the cluster's ${name} is about another machine`;
+  if ((spec.bootID ?? undefined) !== live.spec.bootID) return `the cluster's ${name} is about another boot`;
   return live.status?.phase === "Terminated" ? undefined : `${name} is ${live.status?.phase ?? "not started"}`;
 }
 

@@ -1,7 +1,7 @@
 // A policy's `retire` section.
 import { Type } from "typebox";
 import { POLICY_DEFAULTS as DEFAULTS } from "../defaults.js";
-import { amount, choice, duration, text, time, toggle } from "./parts.js";
+import { amount, choice, duration, rules, text, time, toggle } from "./parts.js";
 
 const { Optional } = Type;
 
@@ -9,11 +9,46 @@ export type TriggerType =
   | "CreatedBefore"
   | "MaxAge"
   | "NodeCondition"
+  | "NodeMatches"
+  | "RebootRequested"
   | "KarpenterDrift"
   | "AWSScheduledEvent"
   | "AWSSpotInterruption"
   | "AWSRebalanceRecommendation"
   | "AWSLifecycleHook";
+
+const wanted = (what: string): Type.TOptional<Type.TString> =>
+  Optional(text(`The wanted ${what}, whole or its leading parts. A node with another matches.`, 256, { minLength: 1 }));
+const key = text("Its key.", 317, { minLength: 1 });
+const value = Optional(text("Its value. Absent: any.", 63));
+
+const nodeMatch = Type.Object(
+  {
+    label: Optional(Type.Object({ key, value }, { description: "A label that the node has." })),
+    taint: Optional(
+      Type.Object(
+        {
+          key,
+          value,
+          effect: Optional(
+            Type.Enum(["NoSchedule", "PreferNoSchedule", "NoExecute"], choice("Its effect. Absent: any.")),
+          ),
+        },
+        { description: "A taint that the node has." },
+      ),
+    ),
+    kubeletVersionNot: wanted("kubelet version, such as v1.34 or v1.34.3"),
+    kernelVersionNot: wanted("kernel version, such as 6.8.0-51"),
+    osImageNot: wanted("OS image, such as Ubuntu 24.04"),
+    deadlineFromLabel: Optional(
+      text("A label whose value, in Unix seconds, is the retirement's deadline.", 317, { minLength: 1 }),
+    ),
+  },
+  rules({
+    rule: "has(self.label) || has(self.taint) || has(self.kubeletVersionNot) || has(self.kernelVersionNot) || has(self.osImageNot)",
+    message: "set label, taint, kubeletVersionNot, kernelVersionNot or osImageNot, or the entry would match every node",
+  }),
+);
 
 export const retire = Type.Object(
   {
@@ -25,12 +60,24 @@ export const retire = Type.Object(
           type: text("The node condition, such as KernelDeadlock.", 128, { minLength: 1 }),
           status: Type.Enum(["True", "False", "Unknown"], choice("The status that is unhealthy.")),
           duration: Optional(duration("How long it must have lasted.", DEFAULTS.conditionDuration)),
+          messageContains: Optional(text("Text that the condition's message must contain.", 256, { minLength: 1 })),
         }),
         { maxItems: 32, description: "Retires a node that shows one of these conditions." },
       ),
     ),
+    nodeMatches: Optional(
+      Type.Array(nodeMatch, {
+        maxItems: 16,
+        description: "Retires a node that meets every field of one entry. An entry stops if replacements match it too.",
+      }),
+    ),
+    rebootRequested: Optional(
+      toggle("Reboots a node whose annotation lastcall.dev/reboot-requested equals its boot ID."),
+    ),
     karpenterDrift: Optional(toggle("Retires a node whose NodeClaim is Drifted.")),
-    minNodeAge: Optional(duration("nodeConditions and karpenterDrift leave younger nodes alone.", DEFAULTS.minNodeAge)),
+    minNodeAge: Optional(
+      duration("nodeConditions, nodeMatches and karpenterDrift leave younger nodes alone.", DEFAULTS.minNodeAge),
+    ),
     maxUnhealthy: Optional(
       amount(
         "nodeConditions retires nothing while more than this many of the nodes, or of a zone's, match.",

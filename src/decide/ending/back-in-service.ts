@@ -1,4 +1,5 @@
 // The last stage of a node that returns: its marks come off, and it keeps its slot until its pods are Ready again.
+import { isDeepStrictEqual } from "node:util";
 import { REBOOT_REQUESTED, RETIREMENT } from "../../api/marks.js";
 import { isReady } from "../../api/objects.js";
 import { parseTime, timestamp } from "../../api/time.js";
@@ -7,6 +8,7 @@ import { pauseWait } from "../policy/pauses.js";
 import type { Advance } from "../retirement/progress.js";
 import { isActive, type RetiringNode } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
+import { comebackWaits } from "../rollout/comeback.js";
 import { factsOf } from "../status/status.js";
 import { endingFor, recordOf } from "./endings.js";
 import { hasRebooted } from "./returning.js";
@@ -34,7 +36,12 @@ export function backInService(
   const rebootedAfter = rebooted ? parseTime(primary.status?.terminationRequestedAt) : undefined;
   const open = pods && !marked && !cordonIsOurs;
   const tied = open ? tiedPodWaits(record, { node, pods: pods.pods, now, rebootedAfter }) : undefined;
-  const waits = [...(memory.trouble ? [memory.trouble] : []), ...pauses.map(pauseWait), ...(tied?.waits ?? [])];
+  // A moved workload whose pod waits for this very node is named once, as tied to it.
+  const moved = (open ? comebackWaits(retiring, snapshot.moved) : []).filter(
+    ({ object }) => !tied?.waits.some((wait) => isDeepStrictEqual(wait.object, object)),
+  );
+  const trouble = memory.trouble ? [memory.trouble] : [];
+  const waits = [...trouble, ...pauses.map(pauseWait), ...(tied?.waits ?? []), ...moved];
   const activity = "The node is back, and is being put into service";
   return {
     // Once our cordon is off, a later one is someone else's.

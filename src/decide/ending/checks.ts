@@ -4,6 +4,7 @@ import { nextInstant, parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import { presumedDeadAt } from "../drain/deadline.js";
 import { refTo } from "../drain/pods.js";
+import { comebackWaits } from "../rollout/comeback.js";
 import type { DrainedNode } from "./model.js";
 
 export type EndingCheck = (drained: DrainedNode) => { waits: Wait[]; wakeAt?: number } | undefined;
@@ -12,28 +13,32 @@ interface Entry {
   check: EndingCheck;
   /** It is skipped once the deadline has passed, when a cloud takes the machine anyway, or once the ending was asked for. */
   yieldsTo: ("deadline" | "involuntary" | "requested")[];
+  /** While it waits, the condition Drained stays False, since others may remove the node on that signal. */
+  partOfDrain?: boolean;
 }
 
 const CHECKS: Entry[] = [
-  { check: volumesDetached, yieldsTo: ["deadline"] },
+  { check: volumesDetached, yieldsTo: ["deadline"], partOfDrain: true },
+  { check: workloadsBack, yieldsTo: ["deadline", "involuntary", "requested"], partOfDrain: true },
   { check: loadBalancersQuiet, yieldsTo: ["deadline"] },
 ];
 
-export function failedChecks(drained: DrainedNode): { waits: Wait[]; wakeAt: number | undefined } {
+export function failedChecks(drained: DrainedNode): { waits: Wait[]; drained: boolean; wakeAt: number | undefined } {
   const { retiring, snapshot } = drained;
   const excused = {
     deadline: snapshot.now >= (retiring.deadline ?? Infinity),
     involuntary: retiring.involuntary,
     requested: retiring.primary.status?.terminationRequestedAt !== undefined,
   };
-  const results = CHECKS.filter(({ yieldsTo }) => !yieldsTo.some((cause) => excused[cause])).map(({ check }) =>
-    check(drained),
+  const results = CHECKS.filter(({ yieldsTo }) => !yieldsTo.some((cause) => excused[cause])).map(
+    ({ check, partOfDrain }) => ({ waits: [], ...check(drained), partOfDrain }),
   );
   return {
-    waits: results.flatMap((result) => result?.waits ?? []),
+    waits: results.flatMap(({ waits }) => waits),
+    drained: !results.some(({ waits, partOfDrain }) => partOfDrain && waits.length > 0),
     wakeAt: nextInstant(
       snapshot.now,
-      results.map((result) => result?.wakeAt),
+      results.map(({ wakeAt }) => wakeAt),
     ),
   };
 }
@@ -43,6 +48,13 @@ function volumesDetached({ retiring, snapshot, context }: DrainedNode): ReturnTy
   const deadAt = context.machineWillEnd ? presumedDeadAt(retiring.node) : undefined;
   if (snapshot.now >= (deadAt ?? Infinity)) return undefined;
   return { waits: (snapshot.pods?.attachments ?? []).map(volumeWait), wakeAt: deadAt };
+}
+
+/** An undo could save a workload that has not come back, but not by returning it to a dead node. */
+function workloadsBack({ retiring, snapshot, ending }: DrainedNode): ReturnType<EndingCheck> {
+  const deadAt = presumedDeadAt(retiring.node);
+  if (snapshot.now >= (deadAt ?? Infinity)) return undefined;
+  return { waits: comebackWaits(retiring, snapshot.moved, ending.nodeReturns), wakeAt: deadAt };
 }
 
 function volumeWait({ metadata, spec, status }: VolumeAttachment): Wait {

@@ -8,7 +8,7 @@ import { type Advance, cordon } from "../retirement/progress.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { failedChecks } from "./checks.js";
-import { endingFor, handOffFor, recordOf, terminationOf } from "./endings.js";
+import { endingFor, handOffFor, recordOf } from "./endings.js";
 import { isPodOf, jobFor } from "./hand-off.js";
 import type { EndingMove, EndingRecord } from "./model.js";
 import { bootIdOf } from "./returning.js";
@@ -23,7 +23,7 @@ export function pastDraining(
   gates: Wait[],
 ): Advance | undefined {
   if (!pods || gates.length > 0 || !machine?.ended) return undefined;
-  if (terminationOf(retiring) === "External" || endingFor(retiring, machine).nodeReturns) return undefined;
+  if (retiring.policy.termination === "External" || endingFor(retiring, machine).nodeReturns) return undefined;
   const steps = pods.pods.map(
     (pod): PodStep => (whyItStays(pod) ? { pod, route: "stay" } : { pod, route: "gone", disruption: "NotDrained" }),
   );
@@ -52,7 +52,7 @@ export function afterDrain(
   const excluded = node.metadata.labels?.[EXCLUDE_FROM_LOAD_BALANCERS] !== undefined;
 
   // The checks guard the request. After it, the node may be down, and the Job's own volumes may be attached.
-  const checks = record ? { waits: [] } : failedChecks(drained);
+  const checks = record ? { waits: [], drained: true } : failedChecks(drained);
   const obstacle = ending.obstacle?.(retiring, handOff);
   let move: EndingMove;
   if (!excluded) move = { waits: checks.waits.filter(({ reason }) => reason !== "LoadBalancerDelay") };
@@ -60,11 +60,10 @@ export function afterDrain(
   else move = obstacle ? { waits: [obstacle] } : ending.next({ ...drained, handOff, record });
 
   const { waits, activity = "" } = move;
-  const detached = !waits.some(({ reason }) => reason === "VolumeAttached");
   const leftAt = primary.status?.leftLoadBalancersAt ?? timestamp(snapshot.now);
   return {
     facts: { leftLoadBalancersAt: excluded ? leftAt : undefined },
-    progress: { phase: "Draining", waits, activity, surged: true, drained: detached },
+    progress: { phase: "Draining", waits, activity, surged: true, drained: checks.drained },
     marks: { ...cordon(retiring), excluded: true, ...move.marks },
     steps,
     machine: move.step,

@@ -16,14 +16,9 @@ export const ENDINGS: Record<Termination, Ending> = {
   Return: repair,
 };
 
-/** An ending that has begun outlasts an edit of the policy, or a node in mid-reboot could be terminated. */
-export function terminationOf({ primary, policy }: Pick<RetiringNode, "primary" | "policy">): Termination {
-  return primary.spec.termination ?? primary.status?.ending?.termination ?? policy.termination;
-}
-
 /** When a cloud takes the machine away, it is not rebooted or handed off, whatever the policy says. */
 export function endingFor(retiring: RetiringNode, machine: Machine | undefined): Ending {
-  const chosen = ENDINGS[terminationOf(retiring)];
+  const chosen = ENDINGS[retiring.policy.termination];
   return retiring.involuntary && (machine || chosen.nodeReturns) ? auto : chosen;
 }
 

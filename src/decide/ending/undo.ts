@@ -52,7 +52,7 @@ export function undoReport(retirement: NodeRetirement): { complete: boolean; mes
   const { nodeName } = retirement.spec;
   const { termination, job, returnedAt } = retirement.status?.ending ?? {};
   const irreversible = [
-    isBeingEnded(retirement) && `The end of its machine cannot be taken back, so it stays cordoned.`,
+    isBeingEnded(retirement) && "The end of its machine cannot be taken back, so it stays cordoned.",
     job?.uid && `What the Job ${job.namespace}/${job.name} did cannot be taken back.`,
     termination === "Reboot" &&
       (returnedAt

@@ -82,12 +82,7 @@ function shieldsFor(annotations: Record<string, string>, wanted: boolean): Wante
 }
 
 /** Keeps the cluster autoscaler from removing the new, still empty nodes, for as long as they are given. */
-export function guardReplacement(
-  nodeName: string,
-  replacement: Node | readonly Node[] | undefined,
-  nodes: readonly Node[],
-): NodePatch[] {
-  const wanted = [replacement ?? []].flat();
+export function guardReplacement(nodeName: string, wanted: readonly Node[], nodes: readonly Node[]): NodePatch[] {
   const released = nodes
     .filter((node) => node.metadata.annotations?.[marks.REPLACES] === nodeName && !wanted.includes(node))
     .map((node) => patchOf(node, { [marks.REPLACES]: null, [marks.SCALE_DOWN_DISABLED]: null }));

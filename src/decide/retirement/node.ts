@@ -11,7 +11,7 @@ import { requestOf, withoutHandOffPods } from "../ending/ending.js";
 import { queuedAnew, statusOfFollower } from "../ending/followers.js";
 import type { EndingRecord, MachineStep } from "../ending/model.js";
 import { statusWithNode, statusWithoutNode } from "../ending/outcome.js";
-import { replacementNodeOf } from "../ending/replacement.js";
+import { replacementNodesOf } from "../ending/replacement.js";
 import { undoWait, withUndo } from "../ending/undo.js";
 import { factsOf, type Progress, restamped, unfinishedStatus } from "../status/status.js";
 import { advance } from "./advance.js";
@@ -68,10 +68,10 @@ export function decideNode(whole: NodeSnapshot): NodeDecision {
     node && pods && !active ? idleSteps(pods, snapshot.deferrals, drainContext(snapshot, node, undefined)) : [];
   const undoing = retirements.filter((retirement) => !isFinal(retirement) && !isOpen(retirement));
   const undoingHere = undoing.filter((retirement) => isTarget(retirement, node));
-  const replacement = retiring && active ? replacementNodeOf(retiring, fleet.nodes) : undefined;
+  const replacements = retiring && active ? replacementNodesOf(retiring, fleet.nodes) : [];
   const drainedByOthers = node !== undefined && snapshot.deferrals.length > 0 && isBeingRemoved(node);
   const own = node && markNode(node, withUndo({ ...next?.marks, drainedByOthers }, undoingHere, node, fleet.policies));
-  const patches = [...(own ? [own] : []), ...guardReplacement(nodeName, replacement, fleet.nodes)];
+  const patches = [...(own ? [own] : []), ...guardReplacement(nodeName, replacements, fleet.nodes)];
 
   const tidying = idle.filter(({ tidies }) => tidies);
   const unread = node !== undefined && !pods && undoing.some(isActive);

@@ -6,6 +6,7 @@ import { createdAt } from "../../api/objects.js";
 import { plainText } from "../../api/text.js";
 import { SECOND, timestamp } from "../../api/time.js";
 import type { NodeRetirement, RetirementSpec, TriggerType } from "../../api/types.js";
+import { kindOf } from "./kinds.js";
 
 /** One reason for one node to go. */
 export interface Occurrence {
@@ -15,6 +16,8 @@ export interface Occurrence {
   reason: string;
   notBefore?: number;
   deadline?: number;
+  /** The node is to be rebooted out of this boot, whatever the policy's `termination`. */
+  bootID?: string;
 }
 
 type Trigger = NonNullable<RetirementSpec["trigger"]>;
@@ -34,7 +37,7 @@ export function nameStem(node: Node): string {
 }
 
 /** The name follows from the node and the occurrence, so creating it twice makes one retirement. */
-export function retirementFor({ node, policyName, trigger, reason, notBefore, deadline }: Occurrence): {
+export function retirementFor({ node, policyName, trigger, reason, notBefore, deadline, bootID }: Occurrence): {
   metadata: { name: string; labels: Record<string, string>; finalizers: string[] };
   spec: RetirementSpec;
 } {
@@ -54,6 +57,7 @@ export function retirementFor({ node, policyName, trigger, reason, notBefore, de
       trigger,
       ...(notBefore !== undefined && { notBefore: timestamp(notBefore) }),
       ...(deadline !== undefined && { deadline: timestamp(deadline) }),
+      ...(bootID !== undefined && { bootID, termination: "Reboot" }),
     },
   };
 }
@@ -68,7 +72,7 @@ export function isWithdrawn(retirement: NodeRetirement): boolean {
 
 /** The machine goes whatever lastcall does. */
 export function isInvoluntary({ spec }: NodeRetirement): boolean {
-  return spec.trigger?.type === "AWSSpotInterruption" || spec.trigger?.type === "AWSLifecycleHook";
+  return kindOf(spec.trigger?.type)?.involuntary === true;
 }
 
 export function isDeclined(node: Node, trigger: Trigger): boolean {

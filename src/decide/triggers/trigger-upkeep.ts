@@ -2,7 +2,9 @@ import type { Node } from "../../api/k8s.js";
 import { WITHDRAWN } from "../../api/marks.js";
 import { createdAt, groupBy } from "../../api/objects.js";
 import { DAY, nextInstant, parseTime } from "../../api/time.js";
-import type { NodeRetirement, PolicySpec, TriggerType } from "../../api/types.js";
+import type { NodeRetirement } from "../../api/types.js";
+import { kindOf } from "./kinds.js";
+import { firstOfEachMatch, matchStateOf } from "./node-matches.js";
 import { isMadeByPolicy, type Occurrence } from "./occurrence.js";
 import type { Policy } from "../policy/policy.js";
 
@@ -19,6 +21,8 @@ export interface UpkeepInput {
 export interface Upkeep {
   withdraw: { retirement: NodeRetirement; why: string }[];
   create: Occurrence[];
+  /** Finished, and their node has since stopped matching. Once they are annotated `CLEARED`, a new match fires again. */
+  cleared: NodeRetirement[];
   /** Finished long enough ago to be deleted. */
   expired: NodeRetirement[];
   wakeAt?: number;
@@ -26,52 +30,57 @@ export interface Upkeep {
 
 const KEPT_FOR = 7 * DAY;
 
-/** `lasting` triggers are a state that can be seen here at any time. The others are events, which AWS calls off. */
-const TRIGGERS: Record<TriggerType, { field: keyof NonNullable<PolicySpec["retire"]>; lasting?: boolean }> = {
-  CreatedBefore: { field: "createdBefore", lasting: true },
-  MaxAge: { field: "maxAge", lasting: true },
-  NodeCondition: { field: "nodeConditions", lasting: true },
-  KarpenterDrift: { field: "karpenterDrift", lasting: true },
-  AWSScheduledEvent: { field: "awsScheduledEvents" },
-  AWSSpotInterruption: { field: "awsSpotInterruption" },
-  AWSRebalanceRecommendation: { field: "awsRebalanceRecommendation" },
-  AWSLifecycleHook: { field: "awsLifecycleHook" },
-};
-
 export function planUpkeep(input: UpkeepInput): Upkeep {
-  const upkeep: Upkeep = { withdraw: [], create: [], expired: [] };
+  const upkeep: Upkeep = { withdraw: [], create: [], cleared: [], expired: [] };
   const ours = input.retirements.filter(isMadeByPolicy);
   const due = groupBy(input.occurrences, ({ node }) => node.metadata.name);
+  const witnesses = firstOfEachMatch(ours, input.policies);
   const expiries: number[] = [];
   const onLiveNodes: NodeRetirement[] = [];
 
   for (const retirement of ours) {
     const node = nodeOf(retirement, input);
     const stillDue = node && (due.get(node.metadata.name) ?? []);
+    const isDue = stillDue?.some((occurrence) => isOf(retirement, occurrence)) ?? false;
     const why = isFinished(retirement) ? undefined : whyWithdrawn(retirement, input.policies, stillDue);
-    // One that makes way for another occurrence does not hold that up, so an edited roll is queued anew all at once.
-    if (node && (!why || stillDue?.some((occurrence) => isOf(retirement, occurrence)))) onLiveNodes.push(retirement);
+    // One that is being withdrawn for another occurrence does not delay that one, so an edited roll is queued at once.
+    if (node && (!why || isDue)) onLiveNodes.push(retirement);
     if (retirement.metadata.deletionTimestamp) continue;
     if (why) upkeep.withdraw.push({ retirement, why });
-    else if (isFinished(retirement) && !node) {
-      // While its Node lingers, a finished retirement is what keeps the occurrence from firing again.
-      const expiry = (parseTime(retirement.status?.finishedAt) ?? createdAt(retirement)) + KEPT_FOR;
-      if (expiry <= input.now) upkeep.expired.push(retirement);
-      else expiries.push(expiry);
-    }
+    if (!isFinished(retirement)) continue;
+
+    const matching = node && matchStateOf(retirement, node, input.policies);
+    if (matching === "cleared") upkeep.cleared.push(retirement);
+    // On a node that lives on, a finished retirement is what keeps its occurrence from firing again.
+    const needed = node && (isDue || matching === "matches" || !isSeenToBeOver(retirement, input.policies));
+    if (needed || witnesses.has(retirement)) continue;
+    const expiry = (parseTime(retirement.status?.finishedAt) ?? createdAt(retirement)) + KEPT_FOR;
+    if (expiry <= input.now) upkeep.expired.push(retirement);
+    else expiries.push(expiry);
   }
 
   const made = groupBy(onLiveNodes, ({ spec }) => spec.nodeName);
-  for (const [name, occurrences] of due) {
-    // One of each kind at a time, so that a condition that flaps during a drain does not pile up retirements.
-    const covered = new Set(made.get(name)?.map(({ spec }) => spec.trigger?.type));
-    for (const occurrence of occurrences) {
-      if (covered.has(occurrence.trigger.type) || occurrence.node.metadata.deletionTimestamp) continue;
-      covered.add(occurrence.trigger.type);
-      upkeep.create.push(occurrence);
-    }
-  }
+  for (const [name, occurrences] of due) upkeep.create.push(...unmade(occurrences, made.get(name) ?? []));
   return { ...upkeep, wakeAt: nextInstant(input.now, expiries) };
+}
+
+/** One of each kind at a time, so that a condition that flaps during a drain does not pile up retirements. */
+function unmade(occurrences: Occurrence[], existing: NodeRetirement[]): Occurrence[] {
+  const underWay = new Set(existing.flatMap((each) => (isFinished(each) ? [] : each.spec.trigger?.type)));
+  return occurrences.filter((occurrence) => {
+    const { node, trigger, deadline } = occurrence;
+    if (node.metadata.deletionTimestamp || existing.some((each) => isOf(each, occurrence))) return false;
+    // A deadline must reach the node even if it is being drained already.
+    if (underWay.has(trigger.type) && deadline === undefined) return false;
+    underWay.add(trigger.type);
+    return true;
+  });
+}
+
+/** The absence of an occurrence proves nothing for a cloud's event, or under a policy with a bad field. */
+function isSeenToBeOver({ spec }: NodeRetirement, policies: readonly Policy[]): boolean {
+  const faulty = policies.some(({ name, problems }) => name === spec.policyName && problems.length > 0);
+  return kindOf(spec.trigger?.type)?.detector !== undefined && !faulty;
 }
 
 /** `due` is undefined when the node is gone: the retirement then finishes by itself, and stays as the record. */
@@ -82,15 +91,15 @@ function whyWithdrawn(
 ): string | undefined {
   const { metadata, spec, status } = retirement;
   if (metadata.annotations?.[WITHDRAWN] !== undefined) return "an earlier withdrawal was cut short";
-  const type = spec.trigger?.type ?? "";
-  if (status?.startedAt || !Object.hasOwn(TRIGGERS, type)) return undefined;
-  const { field, lasting } = TRIGGERS[type as TriggerType];
+  const kind = kindOf(spec.trigger?.type);
+  if (status?.startedAt || !kind) return undefined;
+  const { field, detector } = kind;
 
   const policy = policies.find(({ name }) => name === spec.policyName);
   if (!policy) return `DrainPolicy ${spec.policyName} is gone`;
   if (policy.spec.retire?.[field] === undefined) return `DrainPolicy ${policy.name} no longer has retire.${field}`;
   // A policy with a bad field finds no occurrences. Its queue waits for the fix.
-  if (!lasting || !due || policy.problems.length > 0) return undefined;
+  if (!detector || !due || policy.problems.length > 0) return undefined;
   const stands = due.some((occurrence) => occurrence.policyName === policy.name && isOf(retirement, occurrence));
   return stands ? undefined : `retire.${field} of DrainPolicy ${policy.name} no longer asks for it`;
 }
