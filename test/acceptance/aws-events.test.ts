@@ -150,6 +150,26 @@ describe.concurrent("Spot", () => {
     expect([api.outageMs(), api.nodes(), group.spec.desired]).toEqual([0, ["g-2"], 1]);
   });
 
+  test("under CapacityRebalance a recommendation moves nothing until the group's replacement is Ready", async ({
+    cluster,
+    cloud,
+  }) => {
+    const group = await cloud.group({ desired: 2, capacityRebalance: true });
+    const api = await cluster.deploy({ on: "g-1" });
+    await cloud.policy(SPOT);
+    cloud.aws.queue.send(notices.rebalanceNotice(group.instance(1).id));
+    const retirement = cluster.retirementOf("g-1");
+    await retirement.waitsFor("ReplacementNodeNotReady", /has yet to launch a replacement/);
+    expect((await cluster.node("g-1"))?.spec.unschedulable).toBeUndefined();
+    group.spec.joins = "NotReady";
+    group.launchAhead(group.instance(1));
+    await retirement.waitsFor("ReplacementNodeNotReady", /not Ready/);
+    expect(api.nodes()).toEqual(["g-1"]);
+    await cluster.sandbox.nodes.setReady(cluster.nodeName("g-3"));
+    await retirement.reaches("Terminated");
+    expect([api.outageMs(), group.spec.desired, group.instances.length]).toEqual([0, 2, 3]);
+  });
+
   test("a message stays on the queue until its fact is in the cluster, and holds up no other", async ({
     cluster,
     cloud,

@@ -1,8 +1,10 @@
 // Auto Scaling groups, by polling alone: this file's controller has no queue.
 import { providerIdOf } from "../../src/clouds/aws/model.js";
 import { DO_NOT_DISRUPT, PROTECTED, SAFE_TO_EVICT, SCALE_DOWN_DISABLED } from "../../src/api/marks.js";
+import { conditionOf } from "../../src/api/objects.js";
 import { MINUTE } from "../../src/api/time.js";
 import { awsTest, HOOK } from "../support/aws.js";
+import { isCordoned } from "../support/fleet.js";
 import { consistently, describe, eventually, expect } from "../support/index.js";
 
 const test = awsTest();
@@ -58,6 +60,20 @@ describe.concurrent("retiring an instance", () => {
     await Promise.all(retirements.map((retirement) => retirement.reaches("Terminated")));
     expect(group.live).toEqual(group.instances.slice(3));
     expect([group.spec.desired, group.instances.length]).toEqual([3, 6]);
+  });
+
+  test("no instance is added while a pod needs a person, so an undo leaves the group as it was", async ({
+    cluster,
+    cloud,
+  }) => {
+    const group = await cloud.group();
+    await cluster.barePod({ on: "g-1" });
+    await cloud.policy();
+    const retirement = cluster.retire("g-1");
+    await retirement.blockedBy("UnmanagedPod");
+    await cloud.polls(group);
+    await retirement.delete();
+    expect([group.spec.desired, group.instances.length]).toEqual([2, 2]);
   });
 
   test("replacement: None shrinks the group, once its MinSize allows", async ({ cluster, cloud }) => {
@@ -236,6 +252,53 @@ describe.concurrent("the lifecycle hook", () => {
     await eventually(() => early.holds.size === 1);
     await consistently(() => late.holds.size === 2 && foreign.instance(1).holds.size === 1);
     expect([...early.holds.keys()]).toEqual(["backup"]);
+  });
+
+  test("a warm pool: the node is drained before its instance stops, and comes back as a new, open Node", async ({
+    cluster,
+    cloud,
+  }) => {
+    const group = await cloud.group({ hooks: [HOOK], warmPool: "Stopped" });
+    const api = await cluster.deploy({ on: "g-1" });
+    await cloud.policy(HOOKED);
+    group.setDesired(1);
+    const retirement = cluster.retirementOf("g-1");
+    expect((await retirement.reaches("Terminated")).status?.cause).toMatch(/to its warm pool/);
+    expect([retirement.outcome, api.outageMs(), api.nodes()]).toEqual(["Retired", 0, ["g-2"]]);
+    expect([group.instance(1).state, await cluster.node("g-1")]).toEqual(["Warmed:Stopped", undefined]);
+    group.setDesired(2);
+    await eventually(async () =>
+      expect((await cluster.node("g-1"))?.spec).toEqual({ providerID: providerIdOf(group.instance(1)) }),
+    );
+  });
+
+  test("a new root volume: the node is drained each time, and is uncordoned when it is back", async ({
+    cluster,
+    cloud,
+  }) => {
+    const group = await cloud.group({ hooks: [HOOK] });
+    const api = await cluster.deploy({ on: "g-1" });
+    await cloud.policy(HOOKED);
+    for (const times of [1, 2]) {
+      group.replaceRootVolume(group.instance(1));
+      const outcomes = () => cluster.retirements().map((each) => conditionOf(each, "Ready")?.reason);
+      await eventually(() => expect(outcomes()).toEqual(Array(times).fill("Rebooted")));
+      await eventually(async () => !(await isCordoned(cluster, "g-1")));
+    }
+    expect([api.outageMs(), api.nodes(), group.instances.length]).toEqual([0, ["g-2"], 2]);
+    expect([group.instance(1).state, group.instance(1).timedOut]).toEqual(["InService", undefined]);
+  });
+
+  test("a replacement that sets off AZRebalance costs a second node, which the hook has drained", async ({
+    cluster,
+    cloud,
+  }) => {
+    const group = await cloud.group({ desired: 3, hooks: [HOOK], zones: ["us-east-1a", "us-east-1b"], rebalanceMs: 0 });
+    const api = await cluster.deploy({ on: "g-1" });
+    await cloud.policy(HOOKED);
+    const retirements = [cluster.retire("g-3"), cluster.retirementOf("g-1")];
+    const [, second] = await Promise.all(retirements.map((each) => each.reaches("Terminated")));
+    expect([second?.status?.cause, api.outageMs()]).toEqual([expect.stringContaining("(zone rebalance)"), 0]);
   });
 
   test("someone else's hook is left alone", async ({ cluster, cloud }) => {

@@ -15,6 +15,7 @@ import {
   release,
   serve,
   setClaimCondition,
+  wouldConsolidate,
 } from "../support/owners.js";
 
 const auto = { termination: "Auto" as const };
@@ -71,6 +72,18 @@ describe.concurrent("Karpenter", () => {
     ]);
     expect(api.outageMs()).toBe(0);
     expect(await isDeleted(cluster, NODE_CLAIMS, replacement)).toBe(false);
+  });
+
+  test("no autoscaler would take a node while it is being retired, and both would after the undo", async ({
+    cluster,
+  }) => {
+    await Promise.all([serve(cluster, NODE_CLAIMS), cluster.statefulSet({ on: "old" }), cluster.policy(auto)]);
+    await addClaim(cluster, "old", { labels: { "karpenter.sh/nodepool": cluster.id } });
+    const retirement = cluster.retire("old");
+    await retirement.blockedBy("DowntimeRequired");
+    expect(wouldConsolidate((await cluster.node("old"))!)).toEqual([]);
+    await retirement.delete();
+    expect(wouldConsolidate((await cluster.node("old"))!)).toEqual(["Karpenter", "cluster autoscaler"]);
   });
 
   test("a queued node that is no longer drifted is withdrawn", async ({ cluster }) => {

@@ -103,7 +103,8 @@ describe.concurrent("under Flux", () => {
     const flux = await underFlux(cluster);
     const retirement = await flux.retire("old");
     await retirement.blockedBy("DoNotDisrupt");
-    await flux.shows("Ready", "False", /NodeRetirement\/\S+ status: 'Failed'/);
+    // Flux stops at the first stalled object that it sees, and the policy is stalled with its retirement.
+    await flux.shows("Ready", "False", /(NodeRetirement|DrainPolicy)\/\S+ status: 'Failed'/);
 
     await api.annotate({ [DO_NOT_DISRUPT]: null });
     await retirement.reaches("Surging");

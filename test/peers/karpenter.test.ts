@@ -3,8 +3,7 @@ import { parse } from "yaml";
 import { KARPENTER_DO_NOT_DISRUPT } from "../../src/api/marks.js";
 import { guard, startReplicas, TOLERATES_ALL } from "../support/guard.js";
 import { type Cluster, describe, eventually, expect } from "../support/index.js";
-import type { Workload } from "../support/workload.js";
-import { awayFrom, isGone, peerTest } from "./support/index.js";
+import { awayFrom, isGone, nodeOf, peerTest } from "./support/index.js";
 import { KARPENTER_FILES, NODE_CLAIMS, NODE_POOLS, nodePool, startKarpenter } from "./support/karpenter.mjs";
 
 const test = peerTest(
@@ -16,7 +15,6 @@ const test = peerTest(
   { controller: false, startMs: 2000 },
 );
 
-const nodeOf = (workload: Workload) => workload.pod().spec.nodeName ?? "";
 const nodeClaims = async ({ client, pool }: Cluster) =>
   (await client.list(NODE_CLAIMS, { labelSelector: `karpenter.sh/nodepool=${pool}` })).items;
 const consolidate = (cluster: Cluster) =>
@@ -89,7 +87,7 @@ describe.concurrent("beside Karpenter", () => {
     { guarded: true, down: 0 },
     { guarded: false, down: 3 },
   ])(
-    "consolidating three single replicas takes $down down (guard: $guarded)",
+    "consolidation of single replicas has an outage only without the guard (guard: $guarded)",
     async ({ guarded, down }, { cluster }) => {
       const apps = await underused(cluster, () => Promise.all([cluster.deploy(), cluster.deploy(), cluster.deploy()]));
       const old = nodeOf(apps[0]);

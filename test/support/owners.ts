@@ -1,5 +1,5 @@
 // Small CRDs for Karpenter and Cluster API, and stand-ins for what their controllers do after a deletion.
-import type { StringMap } from "../../src/api/k8s.js";
+import type { Node, Pod, StringMap } from "../../src/api/k8s.js";
 import type { ClusterApiMachine, NodeClaim } from "../../src/api/owners.js";
 import { timestamp } from "../../src/api/time.js";
 import { NODES, resource, type Resource } from "../../src/kube/resources.js";
@@ -58,6 +58,23 @@ export async function addClaim(
 export function setClaimCondition(cluster: Cluster, claim: NodeClaim, type: string | null, reason = type) {
   const conditions = type && [{ type, status: "True", reason, lastTransitionTime: timestamp(Date.now()) }];
   return cluster.client.patch(NODE_CLAIMS, claim.metadata, { status: { conditions } });
+}
+
+/** Karpenter ignores a Pending pod whose node affinity has matchFields or names hosts. */
+export function karpenterProvisionsFor({ spec }: Pod) {
+  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
+  return terms.every(
+    ({ matchFields = [], matchExpressions = [] }) =>
+      matchFields.length === 0 && matchExpressions.every(({ key }) => key !== "kubernetes.io/hostname"),
+  );
+}
+
+/** Which autoscalers would remove this node if its pods fitted elsewhere. Neither of them looks at the cordon. */
+export function wouldConsolidate({ metadata: { annotations = {} } }: Node) {
+  return [
+    ...(annotations["karpenter.sh/do-not-disrupt"] === "true" ? [] : ["Karpenter"]),
+    ...(annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"] === "true" ? [] : ["cluster autoscaler"]),
+  ];
 }
 
 /** A Machine for an existing node, which gets the annotations that Cluster API gives it. */

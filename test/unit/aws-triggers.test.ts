@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import type { Group, Maintenance } from "../../src/clouds/aws/model.js";
 import type { Node } from "../../src/api/k8s.js";
-import { DECLINED, HEALTH_SEEN } from "../../src/api/marks.js";
+import { DECLINED, HEALTH_SEEN, KARPENTER_DO_NOT_DISRUPT, SHIELDED } from "../../src/api/marks.js";
 import { DAY, HOUR, MINUTE, timestamp } from "../../src/api/time.js";
 import type { NodeRetirement, PolicySpec } from "../../src/api/types.js";
 import {
@@ -14,7 +14,7 @@ import {
   ownHookName,
 } from "../../src/clouds/aws/decide/hooks.js";
 import { type MaintenanceInput, planMaintenance, withHealthSeen } from "../../src/clouds/aws/decide/maintenance.js";
-import { planProtection } from "../../src/clouds/aws/decide/protection.js";
+import { nodeAsksForProtection, planProtection } from "../../src/clouds/aws/decide/protection.js";
 import { spotOccurrence } from "../../src/clouds/aws/decide/spot.js";
 import { type Occurrence, retirementFor, withDeclined } from "../../src/decide/triggers/occurrence.js";
 import { resolvePolicy } from "../../src/decide/policy/policy.js";
@@ -192,4 +192,10 @@ test.for([
 ])("protection that is wanted: $wanted, set: $set, ours: $ours calls for $action", ({ set, action, ...rest }) => {
   const instance = { id: ID, zone: "us-east-1a", state: "InService", protected: set, weight: 1 };
   expect(planProtection({ instance, ...rest })).toBe(action);
+});
+
+test("a node's opt-out asks for protection, unless lastcall put it there", () => {
+  const optedOut = { [KARPENTER_DO_NOT_DISRUPT]: "true" };
+  const nodes = [annotated(optedOut), annotated({ ...optedOut, [SHIELDED]: KARPENTER_DO_NOT_DISRUPT })];
+  expect(nodes.map((each) => nodeAsksForProtection(each, NOW))).toEqual([true, false]);
 });

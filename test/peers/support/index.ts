@@ -1,5 +1,6 @@
 import { type Cluster, clusterTest } from "../../support/index.js";
 import type { Plane, PlaneOptions } from "../../support/plane.js";
+import type { Workload } from "../../support/workload.js";
 import { peerFiles, Peers } from "./peers.mjs";
 
 /** `test`, with other projects' controllers beside lastcall. A missing file fails before any control plane starts. */
@@ -30,6 +31,8 @@ export function peerTest(
     ],
   });
 }
+
+export const nodeOf = (workload: Workload) => workload.pod().spec.nodeName ?? "";
 
 export function isGone(cluster: Cluster, name: string) {
   return cluster.waitFor(`the node ${name} to go`, () => !cluster.sandbox.kubelets.nodes.get(name));

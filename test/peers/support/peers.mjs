@@ -61,7 +61,7 @@ export class Peers {
 
   /** The end of each program's log, for a case that failed. */
   lastWords() {
-    return this.#processes.map(({ name, started }) => `${name}:\n${started.lastWords(20)}`).join("\n");
+    return this.#processes.map(({ name, started }) => `${name}:\n${started.lastWords(8)}`).join("\n");
   }
 
   async stop() {

@@ -1,8 +1,7 @@
 import type { Group } from "../model.js";
 import type { Node } from "../../../api/k8s.js";
 import { PROTECTED } from "../../../api/marks.js";
-import { planProtection } from "../decide/protection.js";
-import { optOutOf } from "../../../decide/drain/pods.js";
+import { nodeAsksForProtection, planProtection } from "../decide/protection.js";
 import { NODES } from "../../../kube/resources.js";
 import { chunks } from "../provider/clients.js";
 import { asAwsError } from "../provider/errors.js";
@@ -53,7 +52,7 @@ export class ProtectionKeeper {
       const marked = isMarked(node);
       if (marked) this.ours.add(instance.id);
       const ours = this.ours.has(instance.id);
-      const optedOut = hosts.has(node.metadata.name) || optOutOf(node, this.context.clock.now()) !== undefined;
+      const optedOut = hosts.has(node.metadata.name) || nodeAsksForProtection(node, this.context.clock.now());
       const wanted = optedOut && view.policyOf(node)?.spec.awsScaleInProtection !== undefined;
       const action = planProtection({ instance, wanted, ours });
       return action || (ours && !marked) ? [{ node, instanceId: instance.id, action }] : [];

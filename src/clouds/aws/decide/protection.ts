@@ -1,3 +1,6 @@
+import type { Node } from "../../../api/k8s.js";
+import { SHIELDED } from "../../../api/marks.js";
+import { optOutOf } from "../../../decide/drain/pods.js";
 import type { GroupInstance } from "../model.js";
 
 export interface Protection {
@@ -13,4 +16,12 @@ export function planProtection({ instance, wanted, ours }: Protection): "protect
   if (instance.state !== "InService") return undefined;
   if (wanted) return instance.protected ? undefined : "protect";
   return ours ? "release" : undefined;
+}
+
+/** The opt-outs that lastcall puts on a retiring node, to keep autoscalers away, do not ask for protection. */
+export function nodeAsksForProtection(node: Node, now: number): boolean {
+  const { annotations = {} } = node.metadata;
+  const ours = annotations[SHIELDED]?.split(",") ?? [];
+  const theirs = Object.fromEntries(Object.entries(annotations).filter(([key]) => !ours.includes(key)));
+  return optOutOf({ ...node, metadata: { ...node.metadata, annotations: theirs } }, now) !== undefined;
 }
