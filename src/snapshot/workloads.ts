@@ -1,38 +1,81 @@
-// Reads a pod's owners, and the pods that stand in for it.
-import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet } from "../api/k8s.js";
-import { controllerOf } from "../api/objects.js";
+// Reads a pod's owners, the pods that stand in for it, and the Services in front of them.
+import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet, Replicated, Service } from "../api/k8s.js";
+import { byName, controllerOf } from "../api/objects.js";
+import { SURGE_HOLDER } from "../api/schema/holder.js";
 import { matches } from "../api/selector.js";
+import { kindOf } from "../decide/surge/kinds/index.js";
 import type { Workload } from "../decide/surge/model.js";
 import { replicaSetOwner } from "../decide/surge/release-marks.js";
+import { endpointsOf, selects, type Traffic } from "../decide/traffic/endpoints.js";
+import { hasCode } from "../kube/errors.js";
 import * as kinds from "../kube/resources.js";
-import type { Reader } from "./reader.js";
+import type { Query, Reader } from "./reader.js";
+
+const SERVICE_NAME = "kubernetes.io/service-name";
 
 export async function readWorkload(reader: Reader, pod: Pod): Promise<Workload> {
+  const [workload, services] = await Promise.all([
+    readOwners(reader, pod),
+    reader.find(kinds.SERVICES, { namespace: pod.metadata.namespace }),
+  ]);
+  const fronting = services.filter(
+    (service) => selects(service, pod) || workload.pods.some((other) => selects(service, other)),
+  );
+  return { ...workload, traffic: await readTraffic(reader, fronting.sort(byName)) };
+}
+
+export function alone(pod: Pod): Workload {
+  const { name, namespace = "", uid } = pod.metadata;
+  return { owner: { kind: "Pod", namespace, name, uid }, replicaSets: [], pods: [pod] };
+}
+
+/**
+ * For a reader that foresees what the controller would do. That the user may not list SurgeHolders, or that lastcall
+ * is not installed yet, does not mean that the controller will be unable to make one.
+ */
+export function assumingHolders(reader: Reader): Reader {
+  return {
+    async find<T extends KubeObject>(resource: kinds.Resource<T>, query: Query): Promise<T[]> {
+      try {
+        return await reader.find(resource, query);
+      } catch (error) {
+        if (resource.kind !== SURGE_HOLDER.kind || !hasCode(error, 403, 404)) throw error;
+        if (error.code === 404 && (await reader.find(kinds.POLICIES, {}).catch(unavailable))) throw error;
+        return [];
+      }
+    },
+  };
+}
+
+async function readOwners(reader: Reader, pod: Pod): Promise<Workload> {
   const namespace = pod.metadata.namespace ?? "";
   const controller = controllerOf(pod);
   const replicaSet = await readOwner(reader, kinds.REPLICA_SETS, namespace, replicaSetOwner(pod));
   const replicaSets = replicaSet ? [replicaSet] : [];
   if (!controller) return { ...alone(pod), replicaSets };
 
-  const viaReplicaSet = replicaSet?.metadata.uid === controller.uid;
-  const deployment = await readOwner(
-    reader,
-    kinds.DEPLOYMENTS,
-    namespace,
-    viaReplicaSet ? controllerOf(replicaSet) : controller,
-  );
+  const member = replicaSet && belongsTo(pod, replicaSet) ? replicaSet : undefined;
+  const deployment = await readOwner(reader, kinds.DEPLOYMENTS, namespace, member ? controllerOf(member) : controller);
   if (deployment && matches(deployment.spec.selector, pod.metadata.labels))
     return readDeployment(reader, deployment, replicaSets);
+  if (member) return readReplicaSet(reader, member);
 
   const owner = { kind: controller.kind, namespace, name: controller.name, uid: controller.uid };
-  if (controller.kind === "Job") return { owner, replicaSets, pods: [pod] };
-  const known = viaReplicaSet ? replicaSet : await readOwner(reader, kinds.STATEFUL_SETS, namespace, controller);
+  if (controller.kind === "Job") return { owner, top: controller, replicaSets, pods: [pod] };
+  const topObject = await readOwner(reader, kinds.STATEFUL_SETS, namespace, controller);
   const found = await reader.find(
     kinds.PODS,
-    known ? { namespace, labels: known.spec.selector } : { namespace, ownerUid: owner.uid },
+    topObject ? { namespace, labels: topObject.spec.selector } : { namespace, ownerUid: owner.uid },
   );
   const pods = found.filter((other) => controllerOf(other)?.uid === owner.uid);
-  return { owner, replicas: known && (known.spec.replicas ?? 1), replicaSets, pods };
+  const replicas = topObject && (topObject.spec.replicas ?? 1);
+  return { owner, top: controller, topObject, replicas, replicaSets, pods };
+}
+
+/** The ReplicaSet controls the pod, or a SurgeHolder does in its place. */
+function belongsTo(pod: Pod, { metadata }: ReplicaSet): boolean {
+  const controller = controllerOf(pod);
+  return (controller?.kind === SURGE_HOLDER.kind ? replicaSetOwner(pod) : controller)?.uid === metadata.uid;
 }
 
 async function readDeployment(reader: Reader, deployment: Deployment, known: ReplicaSet[]): Promise<Workload> {
@@ -48,13 +91,61 @@ async function readDeployment(reader: Reader, deployment: Deployment, known: Rep
     (found): found is ReplicaSet => found !== undefined && controllerOf(found)?.uid === uid,
   );
   const owners = new Set<string | undefined>([uid, ...replicaSets.map(({ metadata }) => metadata.uid)]);
-  const pods = selected.filter((pod) => owners.has(controllerOf(pod)?.uid));
   return {
     owner: { kind: "Deployment", namespace, name, uid },
+    top: referenceTo(kinds.DEPLOYMENTS, deployment),
+    topObject: deployment,
     deployment,
     replicas: deployment.spec.replicas ?? 1,
     replicaSets,
-    pods,
+    pods: selected.filter((pod) => owners.has(controllerOf(pod)?.uid)),
+  };
+}
+
+/** A ReplicaSet that no Deployment controls. */
+async function readReplicaSet(reader: Reader, replicaSet: ReplicaSet): Promise<Workload> {
+  const { namespace = "", uid } = replicaSet.metadata;
+  const above = controllerOf(replicaSet);
+  const top = above ?? referenceTo(kinds.REPLICA_SETS, replicaSet);
+  const { resource } = kindOf(top);
+  const [selected, owned, topObject, holderProblem] = await Promise.all([
+    reader.find(kinds.PODS, { namespace, labels: replicaSet.spec.selector }),
+    above ? reader.find(kinds.REPLICA_SETS, { namespace, ownerUid: above.uid }) : [],
+    above ? resource && readOwner<Replicated>(reader, resource, namespace, above).catch(unavailable) : replicaSet,
+    findHolderProblem(reader, namespace),
+  ]);
+  return {
+    owner: { kind: top.kind, namespace, name: top.name, uid },
+    top,
+    topObject,
+    replicas: replicaSet.spec.replicas ?? 1,
+    replicaSets: [replicaSet],
+    otherReplicaSets: owned.filter(({ metadata }) => metadata.uid !== uid),
+    pods: selected.filter((pod) => belongsTo(pod, replicaSet)),
+    holderProblem,
+  };
+}
+
+async function findHolderProblem(reader: Reader, namespace: string): Promise<string | undefined> {
+  try {
+    await reader.find(SURGE_HOLDER, { namespace });
+    return undefined;
+  } catch (error) {
+    if (hasCode(error, 404)) return "the CRD surgeholders.lastcall.dev is not installed (upgrade the chart)";
+    if (hasCode(error, 403)) return "lastcall's ClusterRole has no rights on surgeholders (upgrade the chart)";
+    throw error;
+  }
+}
+
+async function readTraffic(reader: Reader, services: Service[]): Promise<Traffic> {
+  const slices = await Promise.all(
+    services.map(({ metadata: { namespace, name } }) =>
+      reader.find(kinds.ENDPOINT_SLICES, { namespace, labels: { matchLabels: { [SERVICE_NAME]: name } } }),
+    ),
+  ).catch(unavailable);
+  return {
+    services: services.map((service, index) => endpointsOf(service, slices?.[index] ?? [])),
+    unreadable: slices ? undefined : "lastcall's ClusterRole may not read endpointslices (upgrade the chart)",
   };
 }
 
@@ -69,7 +160,12 @@ async function readOwner<T extends KubeObject>(
   return found?.metadata.uid === reference.uid ? found : undefined;
 }
 
-export function alone(pod: Pod): Workload {
-  const { name, namespace = "", uid } = pod.metadata;
-  return { owner: { kind: "Pod", namespace, name, uid }, replicaSets: [], pods: [pod] };
+function referenceTo({ apiVersion, kind }: kinds.Resource, { metadata: { name, uid } }: KubeObject): OwnerReference {
+  return { apiVersion, kind, name, uid };
+}
+
+/** Swallows the error of a kind that is not installed, or that may not be read. */
+function unavailable(error: unknown): undefined {
+  if (hasCode(error, 403, 404)) return undefined;
+  throw error;
 }

@@ -5,38 +5,40 @@ import { controllerOf } from "../../api/objects.js";
 import type { PodStep } from "../../decide/drain/model.js";
 import type { Evidence } from "../../decide/surge/model.js";
 import { isLive } from "../../decide/drain/pods.js";
-import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource } from "../../kube/resources.js";
+import { BUDGETS, DEPLOYMENTS, PODS, type Resource } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 
 /** For the first step of a batch, all that the batch relies on: its own acts will change much of that. */
 export function batchEvidence(steps: PodStep[]): Evidence[] {
   return steps.flatMap((step, index) => {
     if (index === 0) return [step.evidence ?? {}, removalEvidence(step)];
-    return removes(step) ? [{ ...step.evidence, pods: [] }] : [step.evidence ?? {}];
+    return takesPod(step) ? [{ ...step.evidence, pods: [] }] : [step.evidence ?? {}];
   });
 }
 
 /** A patch tests the pod's version itself. An eviction cannot, and the pod or its survivor may have just changed. */
 export function removalEvidence(step: PodStep): Evidence {
-  return removes(step) ? { pods: [step.pod, ...(step.evidence?.pods ?? [])] } : {};
+  if (!takesPod(step)) return {};
+  const relied = step.evidence?.pods ?? [];
+  return { pods: step.action?.kind === "markUnready" ? relied : [step.pod, ...relied] };
 }
 
 export async function isStillCurrent(live: LiveReader, evidence: Evidence[]): Promise<boolean> {
   const checks = new Map<string, Promise<boolean>>();
-  const check = <T extends KubeObject>(resource: Resource<T>, objects: T[] = []): void => {
+  const check = <T extends KubeObject>(resource: Resource<T>, objects: T[] = [], isSame = isSameVersion): void => {
     for (const object of objects) {
-      const { uid, resourceVersion } = object.metadata;
+      const { uid } = object.metadata;
       if (checks.has(uid)) continue;
       checks.set(
         uid,
-        live.refresh(resource, object).then((fresh) => fresh?.metadata.resourceVersion === resourceVersion),
+        live.refresh(resource, object).then((fresh) => fresh?.metadata.uid === uid && isSame(fresh, object)),
       );
     }
   };
-  for (const { pods, deployments, replicaSets, budgets, members } of evidence) {
+  for (const { pods, objects = [], deployments, budgets, members } of evidence) {
     check(PODS, pods);
-    check(DEPLOYMENTS, deployments);
-    check(REPLICA_SETS, replicaSets);
+    for (const { resource, object } of objects) check(resource, [object], hasSameSpec);
+    check(DEPLOYMENTS, deployments, hasSameSpec);
     check(BUDGETS, budgets);
     if (members && !checks.has("members")) checks.set("members", hasJustThese(live, members));
   }
@@ -54,6 +56,16 @@ async function hasJustThese(live: LiveReader, { replicaSet, pods }: Evidence["me
   return isDeepStrictEqual(liveOnes(listed.filter((pod) => controllerOf(pod)?.uid === uid)), liveOnes(pods));
 }
 
-function removes({ action }: PodStep): boolean {
-  return action?.kind === "evict" || action?.kind === "delete";
+function isSameVersion(a: KubeObject, b: KubeObject): boolean {
+  return a.metadata.resourceVersion === b.metadata.resourceVersion;
+}
+
+/** A large workload's status changes with every pod, and no decision depends on its latest value. */
+function hasSameSpec({ metadata: a }: KubeObject, { metadata: b }: KubeObject): boolean {
+  return a.generation === b.generation && a.deletionTimestamp === b.deletionTimestamp;
+}
+
+/** After this step the pod serves no more. */
+export function takesPod({ action }: PodStep): boolean {
+  return action?.kind === "evict" || action?.kind === "delete" || action?.kind === "markUnready";
 }

@@ -1,19 +1,24 @@
+import type { Pod } from "../../api/k8s.js";
 import { groupBy } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
 import { disruptionOf } from "../../decide/drain/disruptions.js";
-import { explainRefusal, type Refusal } from "../../decide/drain/attempts.js";
 import type { NodePods, PodStep } from "../../decide/drain/model.js";
-import type { PodAction } from "../../decide/surge/model.js";
 import { podName } from "../../decide/drain/pods.js";
-import { ApiError, ConnectionError, hasCode } from "../../kube/errors.js";
+import type { PodAction } from "../../decide/surge/model.js";
+import { isReleased, isReleaseIntact } from "../../decide/surge/release-marks.js";
+import { hasCode } from "../../kube/errors.js";
 import { PODS } from "../../kube/resources.js";
+import type { WatchCache } from "../../kube/watch-cache.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
-import type { ControllerContext } from "../runtime/context.js";
-import { UnansweredEvictions } from "./unanswered-evictions.js";
-import type { Notice } from "../runtime/events.js";
-import { batchEvidence, isStillCurrent, removalEvidence } from "./evidence.js";
 import type { NodeMemory } from "../nodes/node-memory.js";
-import { perform } from "./pod-writes.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { batchEvidence, isStillCurrent, removalEvidence, takesPod } from "./evidence.js";
+import { attemptAfter, isUnanswered, WriteUndone } from "./failures.js";
+import { Holders } from "./holders.js";
+import { noticeOf } from "./pod-notices.js";
+import { PodWrites } from "./pod-writes.js";
+import { Removals } from "./removals.js";
+import { watchSurplusPods } from "./surplus-pods.js";
 
 type ActingStep = PodStep & { action: PodAction };
 
@@ -25,45 +30,69 @@ export interface Run {
   onDisruption(step: PodStep): void;
 }
 
+/** One node's steps on one workload, while they are carried out. */
+interface Batch {
+  workload: string;
+  nodeName: string;
+  /** Other nodes' batches of this kind may run beside it. */
+  shared: boolean;
+  done: Promise<void>;
+  /** The nodes to wake when it ends. */
+  waiting: Set<string>;
+}
+
 const WORKLOADS_AT_ONCE = 16;
 
 /**
- * Carries out steps in the background, so that a hanging webhook holds up one workload and not the node. A workload
- * has one batch at a time over all nodes, and each act goes ahead only if a fresh read bears out its evidence.
+ * Carries out steps in the background, so that a hanging webhook holds up one workload and not the node. Each act goes
+ * ahead only if a fresh read bears out its evidence. Nodes surge one workload side by side; any other act on a
+ * workload waits until no other node is acting on it.
  */
 export class PodRunner {
-  /** By workload UID: the batch under way, and the nodes to wake when it ends. */
-  private readonly batches = new Map<string, { done: Promise<void>; waiting: Set<string> }>();
-  private readonly doubts = new UnansweredEvictions((nodeName) => this.wake(nodeName));
+  private readonly batches = new Set<Batch>();
+  private readonly removals: Removals;
+  private readonly holders: Holders;
+  private readonly writes: PodWrites;
+  /** By the node's memory: the last release that was written on each pod, by its UID. */
+  private readonly releases = new WeakMap<NodeMemory, Map<string, PodAction>>();
 
   constructor(
     private readonly context: ControllerContext,
     private readonly live: LiveReader,
     private readonly wake: (nodeName: string) => void,
-  ) {}
+  ) {
+    this.removals = new Removals(context.clock, wake);
+    this.holders = new Holders(context);
+    this.writes = new PodWrites(context, live, this.holders);
+  }
 
-  /** The batches that could start now. The node is woken when the others can. */
+  /** Starts to remove what surges leave behind, also those of an earlier leader. `released` holds all released pods. */
+  async tidyAfter(released: WatchCache<Pod>): Promise<void> {
+    if (this.context.observe) return;
+    released.onChange((current, previous) => previous && !current && this.holders.review(previous));
+    await Promise.all([this.holders.start(), watchSurplusPods(this.context)]);
+  }
+
+  /** The batches that could start now, by workload UID. The node is woken when the others can. */
   startable(
     nodeName: string,
     memory: NodeMemory,
     steps: PodStep[],
     pods: NodePods | undefined,
   ): Map<string, ActingStep[]> {
-    if (pods) this.doubts.settle(nodeName, pods.pods);
-    const acting = steps.filter((step): step is ActingStep => {
-      const { action } = step;
-      return action?.kind === "nudge"
-        ? memory.nudged.get(action.replicaSet.metadata.uid) !== action.token
-        : action !== undefined;
-    });
-    const batches = groupBy(
-      acting,
-      ({ pod }) => pods?.views.get(pod.metadata.uid)?.workload.owner.uid ?? pod.metadata.uid,
+    if (pods) this.removals.settle(nodeName, pods.pods);
+    const workloadOf = ({ pod }: PodStep): string =>
+      pods?.views.get(pod.metadata.uid)?.workload.owner.uid ?? pod.metadata.uid;
+    const acting = steps.filter(
+      (step): step is ActingStep => isDue(step, memory) && this.mayTake(step, workloadOf(step), nodeName),
     );
+    const batches = groupBy(acting, workloadOf);
     let room = WORKLOADS_AT_ONCE - memory.running.size;
     for (const [workload, batch] of batches) {
-      const evicts = batch.some(({ action }) => action.kind === "evict");
-      const other = this.batches.get(workload) ?? (evicts ? this.doubts.facing(nodeName, workload) : undefined);
+      const shared = batch.every(isShareable);
+      const other = [...this.batches].find(
+        (each) => each.workload === workload && (each.nodeName === nodeName || !each.shared || !shared),
+      );
       other?.waiting.add(nodeName);
       if (other || memory.outdated.has(workload) || room-- <= 0) batches.delete(workload);
     }
@@ -72,19 +101,24 @@ export class PodRunner {
 
   start(workload: string, steps: ActingStep[], run: Run): void {
     const { nodeName, memory } = run;
-    const waiting = new Set([nodeName]);
     memory.running.add(workload);
     const done = this.runBatch(workload, steps, run).finally(() => {
-      this.batches.delete(workload);
+      this.batches.delete(batch);
       memory.running.delete(workload);
       memory.outdated.add(workload);
-      for (const name of waiting) this.wake(name);
+      for (const name of batch.waiting) this.wake(name);
     });
-    this.batches.set(workload, { done, waiting });
+    const batch: Batch = { workload, nodeName, shared: steps.every(isShareable), done, waiting: new Set([nodeName]) };
+    this.batches.add(batch);
   }
 
   async settled(): Promise<void> {
-    await Promise.all([...this.batches.values()].map(({ done }) => done));
+    await Promise.all([...this.batches].map(({ done }) => done));
+  }
+
+  /** Nothing holds back a deletion: a deadline or a rule has overridden all counting. */
+  private mayTake(step: PodStep, workload: string, nodeName: string): boolean {
+    return !takesPod(step) || step.action?.kind === "delete" || this.removals.allows(step, workload, nodeName);
   }
 
   private async runBatch(workload: string, steps: ActingStep[], run: Run): Promise<void> {
@@ -96,110 +130,86 @@ export class PodRunner {
         for (const unchecked of steps.slice(index)) this.noteFailure(unchecked, error, run.memory);
         return;
       }
-      if (this.context.signal.aborted || !run.stillWanted()) return;
-      await this.runStep(workload, step, run);
+      // No await may come between this check and `removals.begin`, or two nodes could both pass it.
+      if (this.context.signal.aborted || !run.stillWanted() || !this.mayTake(step, workload, run.nodeName)) return;
+      if (takesPod(step)) this.removals.begin(step.pod, workload, run.nodeName);
+      if (isDue(step, run.memory)) await this.runStep(step, run);
     }
   }
 
-  private async runStep(workload: string, step: ActingStep, run: Run): Promise<void> {
-    const { pod, action, disruption } = step;
-    const { client, events } = this.context;
-    const { memory } = run;
-    if (action.kind === "nudge" && memory.nudged.get(action.replicaSet.metadata.uid) === action.token) return;
-    let patched = false;
+  private async runStep(step: ActingStep, run: Run): Promise<void> {
+    const { pod, action } = step;
+    let done: PodAction | undefined;
     let failure: unknown;
     try {
-      await perform(client, this.live, pod, action);
-      patched = action.kind !== "evict" && action.kind !== "delete";
-      memory.attempts.delete(pod.metadata.uid);
-      if (action.kind === "nudge") memory.nudged.set(action.replicaSet.metadata.uid, action.token);
-      const notice = noticeOf(step, run.nodeName);
-      if (notice) events.record(PODS, pod, notice);
-      if (disruption && !patched) {
-        memory.happened.push(disruptionOf(pod, disruption, this.context.clock.now()));
-        run.onDisruption(step);
-      }
+      done = await this.writes.perform(pod, action);
+      this.noteSuccess(step, done, run);
     } catch (error) {
       failure = error;
     }
-    if (patched) return;
-    // Whether it was evicted, refused or never answered, the next decision must see the pod as it is.
-    const fresh = await this.live.refresh(PODS, pod).catch(() => pod);
-    // A webhook or a proxy may answer with these codes too, and the pod then has neither changed nor gone.
-    const overtaken = hasCode(failure, 404, 409) && fresh?.metadata.resourceVersion !== pod.metadata.resourceVersion;
-    if (failure && !overtaken) this.noteFailure(step, failure, memory);
-
-    if (isUnanswered(failure) && action.kind === "evict") this.doubts.raise(workload, run.nodeName, pod.metadata.uid);
+    if (!done || done.kind === "evict" || done.kind === "delete") {
+      // Whether it was evicted, refused or never answered, the next decision must see the pod as it is.
+      const fresh = await this.live.refresh(PODS, pod).catch(() => pod);
+      // A webhook or a proxy may answer with these codes too, and the pod then has neither changed nor gone.
+      const overtaken = hasCode(failure, 404, 409) && fresh?.metadata.resourceVersion !== pod.metadata.resourceVersion;
+      if (!done && !overtaken) this.noteFailure(step, failure, run.memory);
+    }
+    const unanswered = action.kind === "evict" && isUnanswered(failure);
+    if (takesPod(step)) this.removals.end(pod, done ? "accepted" : unanswered ? "none" : "refused");
   }
 
-  private noteFailure({ pod, action }: ActingStep, error: unknown, { attempts }: NodeMemory): void {
-    const wait = explainRefusal(action.kind, pod, refusalOf(error));
-    const before = attempts.get(pod.metadata.uid);
-    const blamesBudget = action.kind === "evict" && (action.probe === true || !wait);
-    attempts.set(pod.metadata.uid, {
-      kind: action.kind,
-      at: this.context.clock.now(),
-      failures: before?.kind === action.kind && before.wait?.reason === wait?.reason ? before.failures + 1 : 1,
-      wait,
-      unanswered: isUnanswered(error),
-      budgetVersion: blamesBudget ? action.budgetVersion : undefined,
-    });
-    if (this.context.signal.aborted) return;
-    this.context.log[wait ? "warn" : "debug"](
+  private noteSuccess(step: ActingStep, done: PodAction, run: Run): void {
+    const { pod, disruption } = step;
+    const { uid } = pod.metadata;
+    const { events, clock } = this.context;
+    const { memory } = run;
+    // Taking a mark back is part of an eviction that failed, whose backoff must go on.
+    if (done.kind !== "editMark" || memory.attempts.get(uid)?.kind === "editMark") memory.attempts.delete(uid);
+    if (done.kind === "nudge") memory.nudged.set(done.replicaSet.metadata.uid, done.token);
+    if (done.kind === "release") this.releasesOf(memory).set(uid, done);
+    if (done.kind === "giveBack") this.holdBackIfUndone(pod, memory);
+    const notice = noticeOf(done, step, run.nodeName);
+    if (notice) events.record(PODS, pod, notice);
+    if (disruption && (done.kind === "evict" || done.kind === "delete")) {
+      memory.happened.push(disruptionOf(pod, disruption, clock.now()));
+      run.onDisruption(step);
+    }
+  }
+
+  /** Our release of the pod was damaged, and the pod given back for that. Released again at once, it would loop. */
+  private holdBackIfUndone(pod: Pod, memory: NodeMemory): void {
+    const release = this.releasesOf(memory).get(pod.metadata.uid);
+    this.releasesOf(memory).delete(pod.metadata.uid);
+    if (release && !isReleaseIntact(pod)) this.noteFailure({ pod, action: release }, new WriteUndone(), memory);
+  }
+
+  private releasesOf(memory: NodeMemory): Map<string, PodAction> {
+    const releases = this.releases.get(memory) ?? new Map<string, PodAction>();
+    this.releases.set(memory, releases);
+    return releases;
+  }
+
+  private noteFailure({ pod, action }: Pick<ActingStep, "pod" | "action">, error: unknown, memory: NodeMemory): void {
+    const { clock, log, signal } = this.context;
+    const { uid } = pod.metadata;
+    const attempt = attemptAfter(error, pod, action, memory.attempts.get(uid), clock.now());
+    memory.attempts.set(uid, attempt);
+    if (error instanceof WriteUndone && action.kind === "release") this.releasesOf(memory).set(uid, action);
+    if (signal.aborted) return;
+    log[attempt.wait ? "warn" : "debug"](
       { pod: podName(pod), action: action.kind, error: messageOf(error) },
       "a request was refused",
     );
   }
 }
 
-/** A gateway answers so when it has lost the API server's own answer. */
-function isUnanswered(error: unknown): boolean {
-  return error instanceof ConnectionError || hasCode(error, 502, 504);
+/** A ReplicaSet is nudged once for each state of the quotas. */
+function isDue({ action }: PodStep, { nudged }: NodeMemory): boolean {
+  return action?.kind === "nudge" ? nudged.get(action.replicaSet.metadata.uid) !== action.token : action !== undefined;
 }
 
-function refusalOf(error: unknown): Refusal {
-  if (!(error instanceof ApiError)) return { code: 0, message: messageOf(error), causes: [] };
-  return {
-    code: error.code,
-    message: error.message,
-    causes: error.status.details?.causes?.map(({ reason = "" }) => reason) ?? [],
-  };
-}
-
-function noticeOf({ action, note, disruption }: ActingStep, nodeName: string): Notice | undefined {
-  switch (action.kind) {
-    case "release":
-      return {
-        type: "Normal",
-        reason: "Surging",
-        message: `Keeps serving until a replacement is Available off node ${nodeName}: ${note}. Until then its Deployment does not count it, and may say Available=False`,
-      };
-    case "giveBack": {
-      if (!action.replicaSet) return undefined;
-      const cause = action.retry
-        ? `The surge timed out, and is tried again at ${action.retry.after}`
-        : "The surge is called off";
-      return {
-        type: action.retry ? "Warning" : "Normal",
-        reason: "GivenBack",
-        message: `${cause}; the pod is back in its ReplicaSet`,
-      };
-    }
-    case "evict": {
-      const cause = disruption === "Downtime" ? ", with downtime" : disruption ? ", because the deadline is near" : "";
-      return {
-        type: disruption ? "Warning" : "Normal",
-        reason: "Evicted",
-        message: `Evicted from node ${nodeName}${cause}`,
-      };
-    }
-    case "delete":
-      return {
-        type: "Warning",
-        reason: "Forced",
-        message: `Deleted from node ${nodeName}, past budgets and opt-outs, by ${note}`,
-      };
-    default:
-      return undefined;
-  }
+/** `Removals` keeps these apart by counting. Giving back and plain evictions rely on no other node acting meanwhile. */
+function isShareable({ pod, action }: ActingStep): boolean {
+  if (action.kind === "giveBack" || action.kind === "delete") return false;
+  return action.kind === "evict" || action.kind === "markUnready" ? isReleased(pod) : true;
 }

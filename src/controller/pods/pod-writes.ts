@@ -1,87 +1,167 @@
 // The requests behind each action on a pod.
-import type { OwnerReference, Pod } from "../../api/k8s.js";
-import * as marks from "../../api/marks.js";
-import type { GiveBack, PodAction } from "../../decide/surge/model.js";
-import type { KubeClient } from "../../kube/client.js";
+import type { Pod } from "../../api/k8s.js";
+import { NUDGE } from "../../api/marks.js";
+import type { GiveBack, PodAction, Release } from "../../decide/surge/model.js";
+import {
+  giveBackPatch,
+  isChosenAsSurplus,
+  type PodPatch,
+  releasePatch,
+  surplusPatch,
+} from "../../decide/surge/patches.js";
+import { isMarked, isReleaseIntact } from "../../decide/surge/release-marks.js";
+import {
+  hasLeavingMark,
+  isMarkedUnready,
+  type LeavingMark,
+  leavingMarkOf,
+  leavingMarkPatch,
+  readinessPatch,
+} from "../../decide/traffic/leaving-marks.js";
 import { hasCode } from "../../kube/errors.js";
 import { PODS, REPLICA_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
+import type { ControllerContext } from "../runtime/context.js";
+import { isDeniedByWebhook, isUnanswered, WriteUndone } from "./failures.js";
+import type { Holders } from "./holders.js";
 
-const LOWEST_COST = "-2147483648";
+type Action<Kind> = PodAction & { kind: Kind };
 
-export async function perform(client: KubeClient, live: LiveReader, pod: Pod, action: PodAction): Promise<void> {
-  switch (action.kind) {
-    case "release":
-      live.offer(PODS, await client.patchUnchanged(PODS, pod, releasePatch(pod, action)));
-      return;
-    case "giveBack":
-      return giveBack(client, live, pod, action);
-    case "evict":
-      return client.evict(pod);
-    case "delete":
-      if (action.giveBack) await giveBack(client, live, pod, action.giveBack);
-      return client.delete(PODS, pod.metadata);
-    case "nudge": {
-      // Taken off again at once: a rollback copies a ReplicaSet's annotations to the Deployment, which git owns.
-      const { metadata } = action.replicaSet;
-      for (const value of [action.token || "true", null]) {
-        const patch = { metadata: { uid: metadata.uid, annotations: { [marks.NUDGE]: value } } };
-        live.offer(REPLICA_SETS, await client.patch(REPLICA_SETS, metadata, patch));
-      }
+export class PodWrites {
+  constructor(
+    private readonly context: Pick<ControllerContext, "client" | "clock">,
+    private readonly live: LiveReader,
+    private readonly holders: Holders,
+  ) {}
+
+  /** Returns what was done. That is an eviction, where a pod could not be marked first. */
+  async perform(pod: Pod, action: PodAction): Promise<PodAction> {
+    switch (action.kind) {
+      case "markUnready":
+        return this.markUnready(pod, action);
+      case "release":
+        await this.release(pod, action);
+        break;
+      case "editMark":
+        await this.editMark(pod, action);
+        break;
+      case "giveBack":
+        await this.giveBack(pod, action);
+        break;
+      case "evict":
+        await this.evict(pod, action.announce);
+        break;
+      case "delete":
+        if (action.giveBack) await this.giveBack(pod, action.giveBack);
+        await this.context.client.delete(PODS, pod.metadata);
+        break;
+      case "nudge":
+        await this.nudge(action);
+    }
+    return action;
+  }
+
+  private async markUnready(pod: Pod, action: Action<"markUnready">): Promise<PodAction> {
+    const { client, clock } = this.context;
+    const evictInstead = async (abrupt: string): Promise<PodAction> => {
+      await this.evict(pod, undefined);
+      return { kind: "evict", abrupt };
+    };
+    try {
+      await client.evict(pod, { dryRun: true });
+    } catch (error) {
+      // Some operators refuse an eviction and move the pod themselves. They ignore a dry run, so they get a real one.
+      if (isDeniedByWebhook(error)) return evictInstead("a webhook refused the dry run, and accepted the eviction");
+      throw error;
+    }
+
+    // The wait starts at this write, however long the requests before it took.
+    const now = clock.now();
+    const { since = now, at = now, evictsAt = now } = action.mark;
+    const mark = { ...action.mark, since: since === at ? now : since, at: now, evictsAt: evictsAt + now - at };
+    let marked: Pod;
+    try {
+      marked = await this.patch(pod, readinessPatch(false, mark, now));
+    } catch (error) {
+      if (hasCode(error, 400, 403, 422)) return evictInstead(`it could not be marked unready: ${error.message}`);
+      throw error;
+    }
+    if (!isMarkedUnready(marked) || !hasLeavingMark(marked)) return evictInstead("a webhook undid its mark");
+    // The release only saves time, so the pod leaves without it if it fails.
+    if (action.release) await this.release(marked, action.release).catch(() => undefined);
+    return action;
+  }
+
+  private async editMark(pod: Pod, { mark, restoresReady }: Action<"editMark">): Promise<void> {
+    const patch = restoresReady ? readinessPatch(true, mark, this.context.clock.now()) : leavingMarkPatch(mark);
+    const patched = await this.patch(pod, patch);
+    if (patched.metadata.resourceVersion === pod.metadata.resourceVersion) throw new WriteUndone();
+  }
+
+  private async evict(pod: Pod, announce: LeavingMark | undefined): Promise<void> {
+    const { client, clock } = this.context;
+    const before = hasLeavingMark(pod) ? leavingMarkOf(pod, clock.now()) : undefined;
+    if (announce) await this.patch(pod, leavingMarkPatch(announce)).catch(unlessRefused);
+    try {
+      await client.evict(pod);
+    } catch (error) {
+      // The mark says whether the eviction may still take effect. If this write fails too, `Removals` still knows.
+      const mark = isUnanswered(error) ? { ...before, evictsAt: clock.now() } : before;
+      if (announce ?? isUnanswered(error)) await this.annotate(pod, leavingMarkPatch(mark)).catch(() => undefined);
+      throw error;
     }
   }
-}
 
-/** One patch, so that the pod is never without a controller: its budget would miscount it, and it could be orphaned. */
-function releasePatch(pod: Pod, { deployment, keepHash, mark }: PodAction & { kind: "release" }): { metadata: object } {
-  const { name, uid } = deployment.metadata;
-  const others = (pod.metadata.ownerReferences ?? []).filter((owner) => owner.uid !== uid);
-  return {
-    metadata: {
-      labels: { [marks.RELEASED]: "true", ...(!keepHash && { [marks.POD_TEMPLATE_HASH]: null }) },
-      annotations: { [marks.RELEASE]: JSON.stringify(mark), [marks.SURGE_RETRY]: null },
-      ownerReferences: [
-        ...others.map((owner) => (owner.controller ? { ...owner, controller: false } : owner)),
-        { apiVersion: "apps/v1", kind: "Deployment", name, uid, controller: true },
-      ],
-    },
-  };
-}
-
-async function giveBack(
-  client: KubeClient,
-  live: LiveReader,
-  pod: Pod,
-  { replicaSet, hash, surplus, retry }: GiveBack,
-): Promise<void> {
-  const cheapest = { [marks.DELETION_COST]: LOWEST_COST };
-  const isSelf = ({ metadata }: Pod): boolean => metadata.uid === pod.metadata.uid;
-  const isMarked = ({ metadata }: Pod): boolean => metadata.annotations?.[marks.DELETION_COST] === LOWEST_COST;
-  // Left to itself, the ReplicaSet would most often drop an untouched sibling.
-  for (const { metadata } of surplus.filter((other) => !isSelf(other) && !isMarked(other))) {
+  private async release(pod: Pod, release: Release): Promise<void> {
+    const adopter = release.adopter ?? (await this.holders.create(pod));
     try {
-      live.offer(PODS, await client.patch(PODS, metadata, { metadata: { uid: metadata.uid, annotations: cheapest } }));
+      if (!isReleaseIntact(await this.patch(pod, releasePatch(pod, release, adopter)))) throw new WriteUndone();
+    } finally {
+      if (!release.adopter) this.holders.review(pod);
+    }
+  }
+
+  private async giveBack(pod: Pod, giveBack: GiveBack): Promise<void> {
+    let current = pod;
+    // Left to itself, the ReplicaSet would most often drop an untouched sibling.
+    for (const surplus of giveBack.surplus.filter((other) => !isChosenAsSurplus(other))) {
+      const patch = surplusPatch(surplus, this.context.clock.now());
+      if (surplus.metadata.uid === pod.metadata.uid) current = await this.patch(pod, patch);
+      else await this.annotate(surplus, patch);
+    }
+    const patched = await this.patch(current, giveBackPatch(pod, giveBack));
+    if (isMarked(patched) || patched.metadata.resourceVersion === current.metadata.resourceVersion)
+      throw new WriteUndone();
+  }
+
+  /** The annotation comes off again at once: a rollback would copy it to the Deployment, which git owns. */
+  private async nudge({ replicaSet: { metadata }, token }: Action<"nudge">): Promise<void> {
+    for (const value of [token || "true", null]) {
+      const patch = { metadata: { uid: metadata.uid, annotations: { [NUDGE]: value } } };
+      this.live.offer(REPLICA_SETS, await this.context.client.patch(REPLICA_SETS, metadata, patch));
+    }
+  }
+
+  /** Fails with 409 unless the pod is still exactly as it was read. */
+  private async patch({ metadata }: Pod, patch: PodPatch): Promise<Pod> {
+    const { uid, resourceVersion } = metadata;
+    const body = { ...patch, metadata: { ...patch.metadata, uid, resourceVersion } };
+    const options = patch.status && { subresource: "status", strategic: true };
+    return this.live.offer(PODS, await this.context.client.patch(PODS, metadata, body, options));
+  }
+
+  /** Applies to any version of the pod. One that is gone is no error. */
+  private async annotate({ metadata }: Pod, patch: PodPatch): Promise<void> {
+    try {
+      const body = { metadata: { ...patch.metadata, uid: metadata.uid } };
+      this.live.offer(PODS, await this.context.client.patch(PODS, metadata, body));
     } catch (error) {
       if (!hasCode(error, 404)) throw error;
     }
   }
-  const metadata = {
-    labels: { [marks.RELEASED]: null, ...(hash && { [marks.POD_TEMPLATE_HASH]: hash }) },
-    annotations: {
-      [marks.RELEASE]: null,
-      [marks.SURGE_RETRY]: retry ? JSON.stringify(retry) : null,
-      ...(surplus.some(isSelf) && cheapest),
-    },
-    ...(replicaSet && { ownerReferences: restoredOwners(pod, replicaSet) }),
-  };
-  live.offer(PODS, await client.patchUnchanged(PODS, pod, { metadata }));
 }
 
-function restoredOwners({ metadata }: Pod, replicaSet: OwnerReference): OwnerReference[] {
-  const owners = metadata.ownerReferences ?? [];
-  const original = owners.find(({ uid }) => uid === replicaSet.uid) ?? replicaSet;
-  return [
-    { ...original, controller: true },
-    ...owners.filter(({ uid, controller }) => uid !== replicaSet.uid && !controller),
-  ];
+/** An admission policy that forbids our annotation must not stop the eviction. */
+function unlessRefused(error: unknown): void {
+  if (!hasCode(error, 400, 403, 422)) throw error;
 }

@@ -2,9 +2,13 @@
 import type { OwnerReference, Pod } from "../../api/k8s.js";
 import { RELEASE, RELEASED, SURGE_RETRY } from "../../api/marks.js";
 import { controllerOf, createdAt } from "../../api/objects.js";
+import { SURGE_HOLDER } from "../../api/schema/holder.js";
 import { parseTime } from "../../api/time.js";
 import type { Reason } from "../../api/waits.js";
 import { shortUid } from "../drain/pods.js";
+
+/** Pod label and annotation: we lowered its deletion cost, so that its ReplicaSet drops it. */
+export const SURPLUS = "lastcall.dev/surplus";
 
 export interface ReleaseMark {
   /** The retirement's name, or `eviction-guard`. */
@@ -16,6 +20,8 @@ export interface ReleaseMark {
   newest: string;
   peers: string[];
   replicaSet: { name: string; uid: string };
+  /** The pod needs no surge. It was released only so that its replacement starts sooner, and its budget sets the pace. */
+  early?: boolean;
 }
 
 export interface SurgeRetry {
@@ -28,15 +34,26 @@ export const SURGE_REASONS: readonly string[] = [
   "ReplacementNotReady",
   "ReplacementUnschedulable",
   "ReplacementRejected",
+  "ReturnsToNode",
 ];
 
 export function isMarked({ metadata }: Pod): boolean {
   return metadata.labels?.[RELEASED] !== undefined || metadata.annotations?.[RELEASE] !== undefined;
 }
 
-/** Marked, and out of its ReplicaSet's hands. A mark on a pod that a ReplicaSet still controls means nothing. */
+/** Marked, and no longer controlled by its ReplicaSet. A mark on a pod that a ReplicaSet controls means nothing. */
 export function isReleased(pod: Pod): boolean {
-  return isMarked(pod) && controllerOf(pod)?.kind === "Deployment";
+  return isMarked(pod) && isAdopter(controllerOf(pod));
+}
+
+/** The kinds that control a released pod in its ReplicaSet's place. */
+export function isAdopter(controller: OwnerReference | undefined): boolean {
+  return controller?.kind === "Deployment" || controller?.kind === SURGE_HOLDER.kind;
+}
+
+/** Released, with all that the release wrote still on it. */
+export function isReleaseIntact(pod: Pod): boolean {
+  return isReleased(pod) && pod.metadata.labels?.[RELEASED] !== undefined && releaseMarkOf(pod).serving < Infinity;
 }
 
 export function replicaSetOwner(pod: Pod): OwnerReference | undefined {
@@ -47,7 +64,7 @@ export function replicaSetOwner(pod: Pod): OwnerReference | undefined {
 
 /** A damaged mark reads as the most cautious one: long overdue, and needing every replica. */
 export function releaseMarkOf(pod: Pod): ReleaseMark {
-  const { by, at, serving, newest, peers, replicaSet } = annotationOf(pod, RELEASE);
+  const { by, at, serving, newest, peers, replicaSet, early } = annotationOf(pod, RELEASE);
   const { name, uid } = (replicaSet ?? {}) as Record<string, unknown>;
   const timeOr = (value: unknown): string => (isTime(value) ? value : pod.metadata.creationTimestamp);
   return {
@@ -57,6 +74,7 @@ export function releaseMarkOf(pod: Pod): ReleaseMark {
     newest: timeOr(newest),
     peers: Array.isArray(peers) ? peers.map(textOf) : [],
     replicaSet: { name: textOf(name), uid: textOf(uid) },
+    early: early === true,
   };
 }
 
@@ -66,12 +84,19 @@ export function surgeRetryOf(pod: Pod): SurgeRetry | undefined {
   return { after, reason: reason as Reason, message: textOf(message) };
 }
 
+/** When the pod was chosen as surplus, and the deletion cost that it had before. */
+export function surplusMarkOf(pod: Pod): { at: number; cost: string | undefined } {
+  const { at, cost } = annotationOf(pod, SURPLUS);
+  return { at: isTime(at) ? Date.parse(at) : 0, cost: /^-?\d{1,10}$/.test(textOf(cost)) ? textOf(cost) : undefined };
+}
+
 export function cameAfter(mark: ReleaseMark, pod: Pod): boolean {
   const gap = createdAt(pod) - Date.parse(mark.newest);
   return gap > 0 || (gap === 0 && !mark.peers.includes(shortUid(pod)));
 }
 
-function annotationOf(pod: Pod, key: string): Record<string, unknown> {
+/** The fields of an annotation that holds a JSON object. Anything else has none. */
+export function annotationOf(pod: Pod, key: string): Record<string, unknown> {
   try {
     return { ...(JSON.parse(pod.metadata.annotations?.[key] ?? "{}") as object) };
   } catch {
@@ -83,6 +108,6 @@ function textOf(value: unknown): string {
   return typeof value === "string" ? value : "";
 }
 
-function isTime(value: unknown): value is string {
+export function isTime(value: unknown): value is string {
   return typeof value === "string" && /^\d{4}-/.test(value) && parseTime(value) !== undefined;
 }

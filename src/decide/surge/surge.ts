@@ -1,144 +1,152 @@
 // One pod's surge: release it, wait for its replacement, then evict it or give it back.
 import type { Deployment, Pod } from "../../api/k8s.js";
 import { NUDGE } from "../../api/marks.js";
-import { byName, conditionOf, createdAt, isReady } from "../../api/objects.js";
+import { createdAt } from "../../api/objects.js";
 import { plainText } from "../../api/text.js";
 import { formatDuration, MINUTE, nextInstant, SECOND, timestamp } from "../../api/time.js";
-import type { Reason, Wait } from "../../api/waits.js";
+import type { Wait } from "../../api/waits.js";
 import { type Allowances, budgetWait, overlapOf } from "../drain/budgets.js";
-import { hasComeBack, returnsToNode } from "../drain/classify.js";
-import { canGiveBack, giveBackStep, replacementsOf, replicaSetOf } from "./give-back.js";
+import { hasComeBack } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
-import type { Workload } from "./model.js";
-import { availableAt, describeUnready, isServing, podName, refTo, shortUid, whyUnschedulable } from "../drain/pods.js";
-import { isReleased, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
-import { isRollingOut, isSelectedByHash } from "./surgeable.js";
+import { isServing, shortUid } from "../drain/pods.js";
+import { ownerEvidence } from "./evidence.js";
+import { canGiveBack, giveBackStep, replicaSetOf } from "./give-back.js";
+import { canDropHash } from "./hash-label.js";
+import { type Headcount, headcountOf } from "./headcount.js";
+import { kindOf } from "./kinds/index.js";
+import type { Release } from "./model.js";
+import { fitsOnlyBesideOldPod } from "./placement.js";
+import { cameAfter, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
+import { explainDelay, failureOf, returnedWait, rolloutWait, surgeWait } from "./surge-waits.js";
+import { isRollingOut } from "./surgeable.js";
 
-const REMEDIES: Partial<Record<Reason, string>> = {
-  ReplacementUnschedulable: "add a node that fits the pod, or loosen its constraints",
-  ReplacementRejected: "make room for one more pod in the quota, or satisfy the admission policy",
-  ReplacementNotReady: "wait for it to start, or fix it; raise surgeTimeout if it starts slowly",
-};
+export { failureOf, rolloutWait, surgeWait };
 
-export function beginSurge(view: PodView, deployment: Deployment, note: string, context: DrainContext): PodStep {
+export function beginSurge(view: PodView, _deployment: Deployment, note: string, context: DrainContext): PodStep {
+  return startSurge(view, note, context);
+}
+
+/** For a pod that can be surged. `note` says why it is. */
+export function startSurge(view: PodView, note: string, context: DrainContext): PodStep {
   const { pod, workload } = view;
-  const { now, urgent, policy } = context;
-  const replicaSet = replicaSetOf(view);
-  if (!replicaSet || isRollingOut(workload)) return { pod, route: "surge", note, waits: [rolloutWait(workload)] };
-
-  const retry = surgeRetryOf(pod);
-  const retryAt = Date.parse(retry?.after ?? "");
-  // A time further off than any that we set is not ours.
-  if (retry && !urgent && now < retryAt && retryAt <= now + retryDelay(policy.surgeTimeout) + SECOND) {
-    const message = `${retry.message}. The pod was given back after ${formatDuration(policy.surgeTimeout)}; the next try is at ${retry.after}`;
-    return {
+  const release = releaseOf(view, context);
+  if (!release) return { pod, route: "surge", note, waits: [rolloutWait(workload)] };
+  return (
+    awaitRetry(view, note, context) ?? {
       pod,
       route: "surge",
       note,
-      waits: [{ ...surgeWait(workload, retry.reason, message), needsPerson: true }],
-      wakeAt: retryAt,
-    };
-  }
+      surging: true,
+      action: { kind: "release", ...release },
+      evidence: ownerEvidence(workload),
+      waits: [surgeWait(workload, "ReplacementNotReady", "a replacement pod is being created")],
+    }
+  );
+}
 
-  const newest = Math.max(...workload.pods.map(createdAt), createdAt(pod));
-  const mark = {
-    by: context.releasedBy,
-    at: new Date(now).toISOString(),
-    serving: workload.pods.filter(isServing).length,
-    newest: timestamp(newest),
-    peers: workload.pods
-      .filter((other) => createdAt(other) === newest)
-      .map(shortUid)
-      .slice(0, 500),
-    replicaSet: { name: replicaSet.metadata.name, uid: replicaSet.metadata.uid },
-  };
+/** Undefined in the middle of a rollout, when no pod is released. */
+export function releaseOf(view: PodView, { now, releasedBy, nodes }: DrainContext): Release | undefined {
+  const { pod, workload } = view;
+  const replicaSet = replicaSetOf(view);
+  if (!replicaSet || isRollingOut(workload)) return undefined;
+  // The API server writes these times in one format, so they compare as text.
+  const newest = workload.pods.reduce(
+    (latest, { metadata }) => (metadata.creationTimestamp > latest ? metadata.creationTimestamp : latest),
+    timestamp(createdAt(pod)),
+  );
+  const peers = workload.pods.filter(({ metadata }) => metadata.creationTimestamp === newest);
   return {
-    pod,
-    route: "surge",
-    note,
-    surging: true,
-    action: { kind: "release", deployment, keepHash: isSelectedByHash(view), mark },
-    evidence: { deployments: [deployment] },
-    waits: [surgeWait(workload, "ReplacementNotReady", "a replacement pod is being created")],
+    adopter: kindOf(workload.top).adoptsPods ? workload.top : undefined,
+    keepHash: !canDropHash(view) || fitsOnlyBesideOldPod(view, nodes),
+    mark: {
+      by: releasedBy,
+      at: new Date(now).toISOString(),
+      serving: workload.pods.filter(isServing).length,
+      newest,
+      peers: peers.slice(0, 500).map(shortUid),
+      replicaSet: { name: replicaSet.metadata.name, uid: replicaSet.metadata.uid },
+    },
   };
 }
 
-/** `going` holds the workload's released pods that this pass already evicts. */
+/** The pod was given back, and its next try is not due yet. */
+function awaitRetry({ pod, workload }: PodView, note: string, context: DrainContext): PodStep | undefined {
+  const { now, urgent, policy } = context;
+  const retry = surgeRetryOf(pod);
+  const retryAt = Date.parse(retry?.after ?? "");
+  // A time further off than any that we set is forged.
+  if (!retry || now >= retryAt || retryAt > now + retryDelay(policy.surgeTimeout) + SECOND) return undefined;
+  // A deadline ends the pause, unless the next replacement would only come back to the node as well.
+  const returns = retry.reason === "ReturnsToNode";
+  if (urgent && !returns) return undefined;
+  const givenBack = returns
+    ? "That pod was dropped"
+    : `The pod was given back after ${formatDuration(policy.surgeTimeout)}`;
+  const message = `${retry.message}. ${givenBack}; the next try is at ${retry.after}`;
+  const wait = { ...surgeWait(workload, retry.reason, message), needsPerson: true };
+  return { pod, route: returns ? "blocked" : "surge", note, waits: [wait], wakeAt: retryAt };
+}
+
+/** `going` holds the workload's pods that this pass already evicts. */
 export function continueSurge(view: PodView, going: Set<Pod>, allowances: Allowances, context: DrainContext): PodStep {
   const { pod, workload, budgets } = view;
-  const { now } = context;
-  const minReady = workload.deployment?.spec.minReadySeconds;
-  const elsewhere = workload.pods.filter(
-    (other) => !isReleased(other) && (context.nodeStays || other.spec.nodeName !== pod.spec.nodeName),
-  );
-  const available = elsewhere.filter((other) => (availableAt(other, minReady) ?? Infinity) <= now);
-  const goingUids = new Set([pod, ...going].map(({ metadata }) => metadata.uid));
-  const staying = workload.pods.filter(
-    (other) => isServing(other) && !goingUids.has(other.metadata.uid) && !elsewhere.includes(other),
-  );
-  const returned = replacementsOf(pod, workload).find(
-    (other) => other.spec.nodeName === pod.spec.nodeName && hasComeBack({ ...view, pod: other }, context.owners),
-  );
-  const needed = Math.min(releaseMarkOf(pod).serving, workload.replicas ?? 1);
-  const survivor = available.find((other) => !context.isLeaving(other)) ?? available[0];
+  const mark = releaseMarkOf(pod);
+  const headcount = headcountOf(workload, context);
+  const { serving } = headcount;
+  const leaving = new Set([pod, ...going].map(({ metadata }) => metadata.uid).filter((uid) => serving.has(uid)));
+  const spare = serving.size - Math.min(mark.serving, workload.replicas ?? 1);
+  const survivor = headcount.survivor ?? (mark.early ? keptByBudget(view, serving, leaving) : undefined);
+  if (!survivor || leaving.size > spare) return awaitReplacement(view, headcount, context);
 
-  if (!survivor || available.length + staying.length < needed) {
-    if (returned) return { pod, route: "blocked", waits: [returnsToNode(view, returned)] };
-    return awaitReplacement(
-      view,
-      nextInstant(
-        now,
-        elsewhere.map((other) => availableAt(other, minReady)),
-      ),
-      context,
-    );
-  }
   const [budget] = budgets;
   const refusal = overlapOf(view) ?? (budget && !allowances.has(view) ? budgetWait(budget, view) : undefined);
+  if (refusal && mark.early) return awaitReplacement(view, headcount, context);
   // The budget learns of the replacement a moment after we do, so its refusal is no cause for alarm yet.
   if (refusal)
     return { pod, route: "surge", waits: [refusal.needsPerson ? { ...refusal, needsPerson: false } : refusal] };
   allowances.take(view);
   going.add(pod);
-  const releasedElsewhere = staying.filter((other) => other.spec.nodeName !== pod.spec.nodeName);
   return {
     pod,
     route: "surge",
     action: { kind: "evict", budgetVersion: budget?.pdb.metadata.resourceVersion },
-    evidence: { pods: [survivor, ...releasedElsewhere] },
+    evidence: { pods: [survivor], counts: [{ pods: serving, spare }] },
   };
 }
 
-export function rolloutWait({ owner, deployment }: Workload): Wait {
-  const progress = deployment && conditionOf(deployment, "Progressing");
-  return {
-    reason: "RolloutInProgress",
-    object: refTo(owner.kind, owner),
-    message: `is rolling out or scaling down${progress?.status === "False" ? `, and is stuck: ${progress.message}` : ""}`,
-    remedy: "let the rollout finish, or roll it back",
-  };
+/** A budget that keeps two or more of this workload's own pods lets none be the last, wherever they run. */
+function keptByBudget(
+  { workload, budgets: [budget] }: PodView,
+  serving: Headcount["serving"],
+  leaving: Set<string>,
+): Pod | undefined {
+  const own = new Set(workload.pods.map(({ metadata }) => metadata.uid));
+  if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2) return undefined;
+  if (!budget.pods.every(({ metadata }) => own.has(metadata.uid))) return undefined;
+  return [...serving.values()].findLast(({ metadata }) => !leaving.has(metadata.uid));
 }
 
-/** `ripensAt` is when a Ready replacement will have been so for minReadySeconds. */
-function awaitReplacement(view: PodView, ripensAt: number | undefined, context: DrainContext): PodStep {
+function awaitReplacement(view: PodView, headcount: Headcount, context: DrainContext): PodStep {
   const { pod, workload, quotas } = view;
   const { now, urgent, policy } = context;
-  const wait = explainDelay(view, ripensAt);
-  const timesOutAt = Date.parse(releaseMarkOf(pod).at) + policy.surgeTimeout;
-  if (now >= timesOutAt && !urgent && ripensAt === undefined && canGiveBack(view)) {
-    const after = timestamp(now + retryDelay(policy.surgeTimeout));
-    const retry = { after, reason: wait.reason, message: plainText(wait.message, 700) };
-    return { ...giveBackStep(view, retry), waits: [{ ...wait, needsPerson: true }] };
+  const { nextAvailableAt } = headcount;
+  const mark = releaseMarkOf(pod);
+  const returned = headcount.onNode.find(
+    (other) => cameAfter(mark, other) && hasComeBack({ ...view, pod: other }, context.owners),
+  );
+  if (returned) {
+    const wait = returnedWait(workload, returned);
+    return { ...(canGiveBack(view) ? giveUp(view, wait, context) : { pod, waits: [wait] }), route: "blocked" };
   }
-  const step: PodStep = {
-    pod,
-    route: "surge",
-    surging: true,
-    waits: [wait],
-    wakeAt: nextInstant(now, [ripensAt, timesOutAt]),
-  };
 
-  // A ReplicaSet that hit a quota backs off for minutes, and does not watch the quota. We do.
+  const wait = explainDelay(view, headcount);
+  const timesOutAt = Date.parse(mark.at) + policy.surgeTimeout;
+  if (now >= timesOutAt && !urgent && nextAvailableAt === undefined && canGiveBack(view))
+    return giveUp(view, wait, context);
+  const wakeAt = nextInstant(now, [nextAvailableAt, timesOutAt]);
+  const step: PodStep = { pod, route: "surge", surging: true, waits: [wait], wakeAt };
+
+  // A ReplicaSet that hit a quota backs off for minutes, and does not notice when the quota changes. A write wakes it.
   const replicaSet = workload.replicaSets.find(
     (candidate) => failureOf(candidate) ?? candidate.metadata.annotations?.[NUDGE],
   );
@@ -146,41 +154,11 @@ function awaitReplacement(view: PodView, ripensAt: number | undefined, context: 
   return replicaSet ? { ...step, action: { kind: "nudge", replicaSet, token } } : step;
 }
 
-function explainDelay({ pod, workload }: PodView, ripensAt: number | undefined): Wait {
-  const unready = replacementsOf(pod, workload)
-    .filter((other) => !isReady(other))
-    .sort(byName);
-  const unschedulable = unready.find(whyUnschedulable);
-  if (unschedulable)
-    return surgeWait(workload, "ReplacementUnschedulable", `the replacement ${describeUnready(unschedulable)}`);
-  if (unready[0]) return surgeWait(workload, "ReplacementNotReady", `the replacement ${describeUnready(unready[0])}`);
-  const failure = [...workload.replicaSets, workload.deployment]
-    .map((owner) => owner && failureOf(owner))
-    .find(Boolean);
-  if (failure) return surgeWait(workload, "ReplacementRejected", `cannot create a replacement: ${failure}`);
-  if (ripensAt !== undefined) {
-    return surgeWait(
-      workload,
-      "ReplacementNotReady",
-      `the replacement is Ready, and Available at ${timestamp(ripensAt)} (minReadySeconds)`,
-    );
-  }
-  const sibling = workload.pods
-    .filter((other) => !isReady(other) && !isReleased(other) && !other.metadata.deletionTimestamp)
-    .sort(byName)[0];
-  const message = sibling
-    ? `${describeUnready(sibling)}, so ${podName(pod)} is still needed`
-    : "a replacement pod is being created";
-  return surgeWait(workload, "ReplacementNotReady", message);
-}
-
-export function surgeWait({ owner }: Workload, reason: Reason, message: string): Wait {
-  return { reason, object: refTo(owner.kind, owner), message, remedy: REMEDIES[reason] ?? "" };
-}
-
-export function failureOf(owner: Deployment): string | undefined {
-  const condition = conditionOf(owner, "ReplicaFailure");
-  return condition?.status === "True" ? (condition.message ?? condition.reason) : undefined;
+/** Gives the pod back, with a note of what went wrong and when to try again. */
+function giveUp(view: PodView, wait: Wait, { now, policy }: DrainContext): PodStep {
+  const after = timestamp(now + retryDelay(policy.surgeTimeout));
+  const retry = { after, reason: wait.reason, message: plainText(wait.message, 700) };
+  return { ...giveBackStep(view, retry), waits: [{ ...wait, needsPerson: true }] };
 }
 
 function retryDelay(surgeTimeout: number): number {

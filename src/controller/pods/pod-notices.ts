@@ -1,0 +1,51 @@
+// The Event that a pod gets for each act.
+import type { PodStep } from "../../decide/drain/model.js";
+import type { Eviction, GiveBack, PodAction } from "../../decide/surge/model.js";
+import type { Notice } from "../runtime/events.js";
+
+export function noticeOf(done: PodAction, { note, disruption }: PodStep, nodeName: string): Notice | undefined {
+  switch (done.kind) {
+    case "release":
+      return {
+        type: "Normal",
+        reason: "Surging",
+        message: `Keeps serving until a replacement is Available off node ${nodeName}: ${note}. Until then its owner does not count it, and may say Available=False`,
+      };
+    case "giveBack":
+      return done.replicaSet && givenBack(done);
+    case "evict":
+      return evicted(done, disruption, nodeName);
+    case "delete":
+      return {
+        type: "Warning",
+        reason: "Forced",
+        message: `Deleted from node ${nodeName}, past budgets and opt-outs, by ${note}`,
+      };
+    default:
+      return undefined;
+  }
+}
+
+function givenBack({ retry }: GiveBack): Notice {
+  const failure = retry?.reason === "ReturnsToNode" ? "The replacement came back to the node" : "The surge timed out";
+  const cause = retry ? `${failure}, and is tried again at ${retry.after}` : "The surge is called off";
+  return {
+    type: retry ? "Warning" : "Normal",
+    reason: "GivenBack",
+    message: `${cause}; the pod is back in its ReplicaSet`,
+  };
+}
+
+function evicted({ abrupt }: Eviction, disruption: PodStep["disruption"], nodeName: string): Notice {
+  const causes: Partial<Record<string, string>> = {
+    Downtime: ", with downtime",
+    Deadline: ", because the deadline is near",
+  };
+  const cause = disruption ? (causes[disruption] ?? ` (${disruption})`) : "";
+  const risk = abrupt ? `. It did not leave its Services first, so requests may have failed: ${abrupt}` : "";
+  return {
+    type: disruption || abrupt ? "Warning" : "Normal",
+    reason: "Evicted",
+    message: `Evicted from node ${nodeName}${cause}${risk}`,
+  };
+}

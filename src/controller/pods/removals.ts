@@ -1,0 +1,98 @@
+import type { Pod } from "../../api/k8s.js";
+import { SECOND } from "../../api/time.js";
+import type { PodStep } from "../../decide/drain/model.js";
+import { isLive } from "../../decide/drain/pods.js";
+import type { Count } from "../../decide/surge/model.js";
+import { SERVER_TIMEOUT } from "../../decide/traffic/leaving-marks.js";
+import { isNewer } from "../../kube/follow.js";
+import type { Clock } from "../runtime/context.js";
+
+interface Removal {
+  workload: string;
+  nodeName: string;
+  /** The request is under way. */
+  sending: boolean;
+  /** The pod's version before a request that succeeded. A decision that saw no newer one still counts on the pod. */
+  takenAt?: string;
+  /** An eviction got no answer, and may take effect until then. */
+  unansweredUntil?: number;
+  forgetAt: number;
+}
+
+export type Answer = "accepted" | "refused" | "none";
+
+/**
+ * The pods that this process is evicting or marking unready, or has just done so to. Nodes decide side by side, each
+ * on what it last read, and this is what keeps two of them from spending the same spare pod.
+ */
+export class Removals {
+  private readonly byPod = new Map<string, Removal>();
+  private readonly waiting = new Set<string>();
+  private timer?: NodeJS.Timeout;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly wake: (nodeName: string) => void,
+  ) {}
+
+  /** If the step may not go ahead, its node is woken when that may have changed. */
+  allows({ pod, evidence }: PodStep, workload: string, nodeName: string): boolean {
+    const now = this.clock.now();
+    for (const [uid, { sending, forgetAt }] of this.byPod) if (!sending && now >= forgetAt) this.byPod.delete(uid);
+    const others = [...this.byPod].filter(([uid]) => uid !== pod.metadata.uid);
+    const isUnanswered = ([, removal]: [string, Removal]): boolean =>
+      removal.workload === workload && removal.nodeName !== nodeName && now < (removal.unansweredUntil ?? 0);
+    const survivors = new Map(evidence?.pods?.map((survivor) => [survivor.metadata.uid, survivor]));
+    survivors.delete(pod.metadata.uid);
+    const holds = ({ pods, spare }: Count): boolean =>
+      others.filter(([uid, removal]) => isLost(pods.get(uid), removal, now)).length +
+        Number(pods.has(pod.metadata.uid)) <=
+      spare;
+
+    if (!others.some(isUnanswered) && [{ pods: survivors, spare: 0 }, ...(evidence?.counts ?? [])].every(holds))
+      return true;
+    this.waiting.add(nodeName);
+    // Entries also lapse with time.
+    this.timer ??= setTimeout(() => this.wakeWaiting(), SECOND).unref();
+    return false;
+  }
+
+  begin({ metadata }: Pod, workload: string, nodeName: string): void {
+    this.byPod.set(metadata.uid, { ...this.byPod.get(metadata.uid), workload, nodeName, sending: true, forgetAt: 0 });
+  }
+
+  end({ metadata }: Pod, answer: Answer): void {
+    const removal = this.byPod.get(metadata.uid);
+    if (!removal) return;
+    removal.sending = false;
+    removal.forgetAt = this.clock.now() + SERVER_TIMEOUT;
+    if (answer === "accepted") removal.takenAt = metadata.resourceVersion;
+    if (answer === "none") removal.unansweredUntil = removal.forgetAt;
+    this.wakeWaiting();
+  }
+
+  /** `pods` are those now on the node. An unanswered eviction of any other has had its effect. */
+  settle(nodeName: string, pods: Pod[]): void {
+    for (const [uid, removal] of this.byPod) {
+      if (removal.nodeName !== nodeName || removal.unansweredUntil === undefined) continue;
+      if (pods.some((pod) => pod.metadata.uid === uid && isLive(pod))) continue;
+      removal.unansweredUntil = undefined;
+      this.wakeWaiting();
+    }
+  }
+
+  private wakeWaiting(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    for (const nodeName of this.waiting) this.wake(nodeName);
+    this.waiting.clear();
+  }
+}
+
+/** `counted` is the pod as a decision saw it, if that decision counted on it. */
+function isLost(counted: Pod | undefined, { sending, takenAt, unansweredUntil = 0 }: Removal, now: number): boolean {
+  if (!counted) return false;
+  return (
+    sending || now < unansweredUntil || (takenAt !== undefined && !isNewer(counted.metadata.resourceVersion, takenAt))
+  );
+}

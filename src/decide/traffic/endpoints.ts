@@ -1,0 +1,50 @@
+// Which pods the Services send requests to, by their EndpointSlices.
+import type { EndpointSlice, Pod, Service } from "../../api/k8s.js";
+import { matches } from "../../api/selector.js";
+import { isServing } from "../drain/pods.js";
+import type { Workload } from "../surge/model.js";
+
+export interface ServiceEndpoints {
+  service: Service;
+  /** The UIDs of the pods that its slices list as ready. */
+  ready: ReadonlySet<string>;
+}
+
+export interface Traffic {
+  /** The Services that select any pod of the workload. */
+  services: ServiceEndpoints[];
+  /** The API server's refusal to show their EndpointSlices. */
+  unreadable?: string;
+  /** The UID of a pod that counts as listed, because only our own mark took it out. */
+  takenAsListed?: string;
+}
+
+export function selects({ spec }: Service, pod: Pod): boolean {
+  const hasSelector = spec.type !== "ExternalName" && Object.keys(spec.selector ?? {}).length > 0;
+  return hasSelector && matches({ matchLabels: spec.selector }, pod.metadata.labels);
+}
+
+export function endpointsOf(service: Service, slices: EndpointSlice[]): ServiceEndpoints {
+  const ready = new Set<string>();
+  for (const { endpoints } of slices)
+    for (const { targetRef, conditions } of endpoints ?? [])
+      if (targetRef?.uid && conditions?.ready !== false) ready.add(targetRef.uid);
+  return { service, ready };
+}
+
+export function servicesOf(pod: Pod, { traffic }: Workload): ServiceEndpoints[] {
+  return (traffic?.services ?? []).filter(({ service }) => selects(service, pod));
+}
+
+/** A Service that selects the pod and sends its requests only to others. One that sends them nowhere does not count. */
+export function missingFrom(pod: Pod, { traffic }: Workload): Service | undefined {
+  const { uid } = pod.metadata;
+  if (!traffic || traffic.takenAsListed === uid) return undefined;
+  return traffic.services.find(({ service, ready }) => ready.size > 0 && !ready.has(uid) && selects(service, pod))
+    ?.service;
+}
+
+/** Serving, and listed by its Services. Only such a pod can stand in for another. */
+export function isInService(pod: Pod, workload: Workload): boolean {
+  return isServing(pod) && missingFrom(pod, workload) === undefined;
+}

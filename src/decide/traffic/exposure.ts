@@ -1,0 +1,84 @@
+// Whether stopping a pod can fail requests, and whether marking it unready first prevents that.
+import type { Pod } from "../../api/k8s.js";
+import { PRE_STOP_SLEEP, TRAFFIC_DELAY } from "../../api/marks.js";
+import { SECOND, tryParseDuration } from "../../api/time.js";
+import type { PodView } from "../drain/model.js";
+import type { Policy } from "../policy/policy.js";
+import { type ServiceEndpoints, servicesOf } from "./endpoints.js";
+
+/** The most that a pod's annotation can ask for. A longer value counts as this. */
+export const LONGEST_POD_DELAY = 30 * SECOND;
+
+type Exposed = Pick<PodView, "pod" | "workload">;
+type Settings = Pick<Policy, "trafficDelay">;
+
+export interface RequestRisk {
+  /** Follows the pod's name. */
+  reason: string;
+  remedy: string;
+}
+
+export function hasPreStop({ spec }: Pod): boolean {
+  return (spec.containers ?? []).some(({ lifecycle }) => lifecycle?.preStop !== undefined);
+}
+
+/** The pod's Services that drop an endpoint which is not Ready. */
+export function servicesToLeave({ pod, workload }: Exposed): ServiceEndpoints[] {
+  return servicesOf(pod, workload).filter(({ service }) => !service.spec.publishNotReadyAddresses);
+}
+
+/** How long the pod should be out of its Services before it is evicted. Zero when it needs no delay, or can get none. */
+export function trafficDelayOf(view: Exposed, policy: Settings): number {
+  const { pod } = view;
+  // The kubelet restores Ready at once on a pod with a readiness gate.
+  if (hasPreStop(pod) || pod.spec.readinessGates?.length || servicesToLeave(view).length === 0) return 0;
+  return requestedDelay(pod, policy);
+}
+
+/** Marking the pod would leave a Service with no endpoint, and so start its outage early. */
+export function isLastEndpoint(view: Exposed, alsoLeaving: ReadonlySet<string> = new Set()): boolean {
+  const hasAnother = ({ ready }: ServiceEndpoints): boolean => {
+    for (const uid of ready) if (uid !== view.pod.metadata.uid && !alsoLeaving.has(uid)) return true;
+    return false;
+  };
+  return !servicesToLeave(view).every(hasAnother);
+}
+
+/** If the pod were evicted now, it would be marked unready first. */
+export function wouldLeaveServices(view: Exposed, policy: Settings): boolean {
+  return trafficDelayOf(view, policy) > 0 && !view.workload.traffic?.unreadable && !isLastEndpoint(view);
+}
+
+/** Why requests may still fail when lastcall evicts this pod, although another takes over. */
+export function mayDropRequests(view: Exposed, policy: Settings): RequestRisk | undefined {
+  const { pod, workload } = view;
+  if (hasPreStop(pod)) return undefined;
+  const services = servicesOf(pod, workload).map(({ service }) => service);
+  if (services.length === 0) return undefined;
+  const sleep = `give it a preStop sleep: kubectl label namespace ${pod.metadata.namespace} ${PRE_STOP_SLEEP}=20s, and then restart its pods`;
+  const needsSleep = (reason: string): RequestRisk => ({ reason: `has no preStop hook, and ${reason}`, remedy: sleep });
+
+  if (pod.spec.readinessGates?.length)
+    return needsSleep("its readiness gate keeps it in its Services until it is stopped");
+  const balanced = services.find(({ spec }) => spec.type === "LoadBalancer");
+  if (balanced) return needsSleep(`the load balancer of Service ${balanced.metadata.name} is slow to drop it`);
+  // A headless Service of this kind beside an ordinary one is how peers find each other, and carries no requests.
+  const sticky = services.find(
+    ({ spec }) => spec.publishNotReadyAddresses && (spec.clusterIP !== "None" || servicesToLeave(view).length === 0),
+  );
+  if (sticky) return needsSleep(`Service ${sticky.metadata.name} sets publishNotReadyAddresses`);
+  if (requestedDelay(pod, policy) > 0) return undefined;
+  const setting = ownDelay(pod) === undefined ? "the policy's trafficDelay" : `its annotation ${TRAFFIC_DELAY}`;
+  return { ...needsSleep(`${setting} is 0s`), remedy: `raise ${setting}, or ${sleep}` };
+}
+
+function requestedDelay(pod: Pod, policy: Settings): number {
+  return ownDelay(pod) ?? policy.trafficDelay;
+}
+
+/** Undefined when the annotation is absent, or is no duration. */
+function ownDelay({ metadata }: Pod): number | undefined {
+  const text = metadata.annotations?.[TRAFFIC_DELAY];
+  const delay = text === undefined ? undefined : tryParseDuration(text);
+  return delay === undefined ? undefined : Math.min(delay, LONGEST_POD_DELAY);
+}

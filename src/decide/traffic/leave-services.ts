@@ -1,0 +1,181 @@
+// Turns each decided eviction into: try it as a dry run, mark the pod unready, wait, and evict. The eviction is decided
+// anew at every pass, and the mark is taken back as soon as it no longer is.
+import type { Pod } from "../../api/k8s.js";
+import { byName, createdAt, groupBy, isReady } from "../../api/objects.js";
+import { MINUTE, nextInstant, timestamp } from "../../api/time.js";
+import type { Wait } from "../../api/waits.js";
+import { withBackoff } from "../drain/attempts.js";
+import { allowanceOf } from "../drain/budgets.js";
+import type { DrainContext, NodePods, PodStep, PodView } from "../drain/model.js";
+import { isLive, isServing, refTo } from "../drain/pods.js";
+import type { Eviction, Workload } from "../surge/model.js";
+import { isReleased } from "../surge/release-marks.js";
+import { countdown } from "./countdown.js";
+import { isLastEndpoint, trafficDelayOf } from "./exposure.js";
+import { headStartOf, maySurge, releaseNextInLine } from "./head-start.js";
+import {
+  evictionMayLandUntil,
+  hasLeavingMark,
+  isMarkedUnready,
+  type LeavingMark,
+  leavingMarkOf,
+} from "./leaving-marks.js";
+import { asBeforeMark, BudgetCounts } from "./views.js";
+
+/** `decide` gives the steps as they would be with no delay. */
+export function withTrafficDelay(
+  nodePods: NodePods,
+  context: DrainContext,
+  decide: (pods: NodePods) => PodStep[],
+): PodStep[] {
+  const counts = new BudgetCounts();
+  const views = new Map([...nodePods.views].map(([uid, view]) => [uid, asBeforeMark(view, counts)]));
+  const pods = nodePods.pods.map((pod) => (isMarkedUnready(pod) ? (views.get(pod.metadata.uid)?.pod ?? pod) : pod));
+  const steps = decide({ ...nodePods, pods, views });
+  const pass = new LeavingPass(steps, counts, context);
+
+  const decided = new Map(steps.map((step) => [step.pod.metadata.uid, step]));
+  for (const [uid, view] of nodePods.views) {
+    const judged = views.get(uid) ?? view;
+    const next = isLive(view.pod) ? pass.revise(decided.get(uid), { ...judged, pod: view.pod }) : undefined;
+    if (next) decided.set(uid, next);
+  }
+  const queued = [...views].filter(([uid, view]) => waitsForBudget(decided.get(uid), view)).map(([, view]) => view);
+  for (const queue of groupBy(queued, ({ budgets }) => budgets[0]?.pdb.metadata.uid ?? "").values()) {
+    const step = releaseNextInLine(queue, context);
+    if (step && queue[0] && !context.attempts.has(step.pod.metadata.uid)) decided.set(step.pod.metadata.uid, step);
+  }
+  return [...decided.values()].sort((a, b) => byName(a.pod, b.pod));
+}
+
+class LeavingPass {
+  /** The UIDs of the pods that this pass evicts. */
+  private readonly going: Set<string>;
+  private readonly unanswered = new Map<string, Pod | undefined>();
+
+  constructor(
+    steps: PodStep[],
+    private readonly counts: BudgetCounts,
+    private readonly context: DrainContext,
+  ) {
+    const evictions = steps.filter(({ action }) => action?.kind === "evict" && !action.probe);
+    this.going = new Set(evictions.map(({ pod }) => pod.metadata.uid));
+  }
+
+  /** `view.pod` is the pod as it is, marked or not. */
+  revise(decided: PodStep | undefined, view: PodView): PodStep | undefined {
+    const { pod } = view;
+    const marked = isMarkedUnready(pod);
+    if (!decided)
+      return marked || hasLeavingMark(pod) ? this.takeBack({ pod, route: "stay" }, view, undefined) : undefined;
+    const step = this.unlessUnanswered({ ...decided, pod }, view);
+    const { action } = step;
+    if (action?.kind === "evict" && !action.probe)
+      return marked || isReady(pod) ? this.evict(step, action, view) : step;
+    if (marked && action?.kind !== "delete") return this.withdraw(step, view);
+    return action?.kind === "evict" && this.isAboutToAllow(view) ? { ...step, action: undefined } : step;
+  }
+
+  private evict(decided: PodStep, action: Eviction, view: PodView): PodStep {
+    const { context } = this;
+    const step = this.withBudgetCount(decided, view);
+    const delay = trafficDelayOf(view, context.policy);
+    if (delay === 0 || step.disruption === "Downtime") return this.evictNow(step, action, view);
+    const unreadable = view.workload.traffic?.unreadable;
+    if (unreadable) return this.evictNow(step, { ...action, abrupt: unreadable }, view);
+    if (isLastEndpoint(view, this.going)) return this.evictNow(step, action, view);
+
+    const due = countdown(view, delay, context);
+    if (due.next === "evict") return this.evictNow(step, { ...action, abrupt: due.abrupt }, view);
+    if (due.next === "mark") {
+      const release = headStartOf(view, context);
+      return { ...step, action: { kind: "markUnready", mark: due.mark, budgetVersion: action.budgetVersion, release } };
+    }
+    const waiting = { ...step, evidence: undefined, waits: [due.wait] };
+    const wakeAt = nextInstant(context.now, [step.wakeAt, due.wakeAt]);
+    return withBackoff({ ...waiting, wakeAt, action: due.mark && { kind: "editMark", mark: due.mark } }, view, context);
+  }
+
+  /** Pods that go one at a time rely on siblings whose nodes are retiring too, so those must learn of the eviction first. */
+  private evictNow(step: PodStep, action: Eviction, view: PodView): PodStep {
+    const { pod, workload } = view;
+    const { now } = this.context;
+    const mayBeReliedOn =
+      isServing(pod) &&
+      !isReleased(pod) &&
+      !maySurge(view, this.context) &&
+      workload.pods.some((other) => isServing(other) && other.spec.nodeName !== pod.spec.nodeName);
+    const announce = mayBeReliedOn ? { ...leavingMarkOf(pod, now), evictsAt: now } : undefined;
+    return { ...step, action: { ...action, ...(announce && { announce }) } };
+  }
+
+  /** A dry run reserves nothing, so lastcall itself must not spend one allowance twice. */
+  private withBudgetCount(step: PodStep, { pod, budgets: [budget] }: PodView): PodStep {
+    if (!budget || !isReady(pod)) return step;
+    const count = { pods: this.counts.of(budget).serving, spare: allowanceOf(budget) };
+    return { ...step, evidence: { ...step.evidence, counts: [...(step.evidence?.counts ?? []), count] } };
+  }
+
+  /** The pod is marked, and its eviction is no longer due. */
+  private withdraw(step: PodStep, view: PodView): PodStep {
+    const { now, attempts } = this.context;
+    const stored = leavingMarkOf(view.pod, now);
+    const attempt = attempts.get(view.pod.metadata.uid);
+    const failed = attempt?.kind === "evict" && attempt.at >= (stored.at ?? 0) && step.evidence !== undefined;
+    // Nobody refused: the request failed on its way, and is repeated in a moment.
+    if (failed && !step.action && attempt.wait?.object.kind === "Pod") return step;
+    const refusals = (stored.refusals ?? 0) + Number(failed);
+    return this.takeBack(step, view, refusals > 0 ? { at: stored.at, refusals } : undefined);
+  }
+
+  private takeBack(step: PodStep, view: PodView, mark: LeavingMark | undefined): PodStep {
+    const { context } = this;
+    // The pods of a node that is not Ready must not be Ready either.
+    const restoresReady = isMarkedUnready(view.pod) && isReady(context.node);
+    if (!restoresReady && (step.action || !hasLeavingMark(view.pod) || mark)) return step;
+    const action = { kind: "editMark" as const, mark, restoresReady };
+    return withBackoff({ ...step, action, evidence: undefined, tidies: true }, view, context);
+  }
+
+  /** If a probe slipped through as the allowance came back, its pod would be stopped while still in its Services. */
+  private isAboutToAllow(view: PodView): boolean {
+    const { now, policy } = this.context;
+    const isStarting = (pod: Pod): boolean => isLive(pod) && !isReady(pod) && now - createdAt(pod) < MINUTE;
+    const pods = view.budgets[0]?.pods ?? [];
+    return pods.some(isMarkedUnready) || (trafficDelayOf(view, policy) > 0 && pods.some(isStarting));
+  }
+
+  /** A sibling on another node may be about to go, so no eviction can rely on it. */
+  private unlessUnanswered(step: PodStep, { pod, workload }: PodView): PodStep {
+    if (step.action?.kind !== "evict" || !isReady(pod)) return step;
+    const sibling = this.unansweredIn(workload);
+    const until = sibling && evictionMayLandUntil(sibling, this.context.now);
+    if (!sibling || !until) return step;
+    const wakeAt = nextInstant(this.context.now, [step.wakeAt, until]);
+    return { ...step, action: undefined, waits: [unansweredWait(sibling, until)], wakeAt };
+  }
+
+  private unansweredIn({ owner, pods }: Workload): Pod | undefined {
+    const { now, node } = this.context;
+    const mayGo = (pod: Pod): boolean =>
+      hasLeavingMark(pod) &&
+      isServing(pod) &&
+      pod.spec.nodeName !== node.metadata.name &&
+      evictionMayLandUntil(pod, now) !== undefined;
+    if (!this.unanswered.has(owner.uid)) this.unanswered.set(owner.uid, pods.find(mayGo));
+    return this.unanswered.get(owner.uid);
+  }
+}
+
+function waitsForBudget(step: PodStep | undefined, { pod }: PodView): boolean {
+  return !step?.action && step?.waits?.[0]?.reason === "PodDisruptionBudget" && isReady(pod) && !isReleased(pod);
+}
+
+function unansweredWait(pod: Pod, until: number): Wait {
+  return {
+    reason: "EvictionDenied",
+    object: refTo("Pod", pod.metadata),
+    message: `has an eviction that got no answer and may still take effect, so its siblings stay until it has gone, or until ${timestamp(until)}`,
+    remedy: "wait; if it recurs, check the API server and its webhooks",
+  };
+}

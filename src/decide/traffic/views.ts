@@ -1,0 +1,78 @@
+// How decisions see a pod that we marked unready: as serving in its own view, so that its eviction must be justified
+// again at every pass, and as gone in all others.
+import type { Pod } from "../../api/k8s.js";
+import { conditionOf } from "../../api/objects.js";
+import type { Budget, PodView } from "../drain/model.js";
+import { isServing } from "../drain/pods.js";
+import type { Workload } from "../surge/model.js";
+import { isReleased } from "../surge/release-marks.js";
+import { hasLeavingMark, isMarkedUnready } from "./leaving-marks.js";
+
+/** A budget's pods, counted once for all the views of one decision. */
+export interface BudgetCount {
+  /** By UID. */
+  serving: Map<string, Pod>;
+  /** Some of its pods have been marked, which its status may not show yet. */
+  hasMarks: boolean;
+}
+
+export class BudgetCounts {
+  private readonly byUid = new Map<string, BudgetCount>();
+
+  of({ pdb, pods }: Budget): BudgetCount {
+    const count = this.byUid.get(pdb.metadata.uid) ?? {
+      serving: new Map(pods.filter(isServing).map((pod) => [pod.metadata.uid, pod])),
+      hasMarks: pods.some((pod) => hasLeavingMark(pod) || isMarkedUnready(pod)),
+    };
+    this.byUid.set(pdb.metadata.uid, count);
+    return count;
+  }
+}
+
+/** The view to judge a pod by. It is the same view, unless the pod or another under its budget has been marked. */
+export function asBeforeMark(view: PodView, counts = new BudgetCounts()): PodView & { markedUnready?: boolean } {
+  if (isMarkedUnready(view.pod)) {
+    const pod = asReady(view.pod);
+    const budgets = view.budgets.map((budget) => withPod(budget, pod, counts.of(budget)));
+    // A released pod is judged by the other pods alone, so it can share the workload and its headcount.
+    const workload = isReleased(pod) ? view.workload : withListed(view.workload, pod);
+    return { ...view, pod, workload, budgets, markedUnready: true };
+  }
+  if (!view.budgets.some((budget) => counts.of(budget).hasMarks)) return view;
+  return { ...view, budgets: view.budgets.map((budget) => lessMarks(budget, counts.of(budget))) };
+}
+
+function asReady(pod: Pod): Pod {
+  const conditions = pod.status?.conditions?.map((each) =>
+    each.type === "Ready" ? { type: "Ready", status: "True", lastTransitionTime: each.lastTransitionTime } : each,
+  );
+  return { ...pod, status: { ...pod.status, conditions } };
+}
+
+function withListed(workload: Workload, pod: Pod): Workload {
+  const traffic = workload.traffic && { ...workload.traffic, takenAsListed: pod.metadata.uid };
+  return { ...workload, pods: swapIn(workload.pods, pod), traffic };
+}
+
+/** A mark uses up allowance at once, although the disruption controller learns of it later. */
+function lessMarks({ pdb, pods }: Budget, { serving }: BudgetCount): Budget {
+  const { status } = pdb;
+  if (!status) return { pdb, pods };
+  const currentHealthy = Math.min(status.currentHealthy, serving.size);
+  const disruptionsAllowed = Math.min(status.disruptionsAllowed, Math.max(0, serving.size - status.desiredHealthy));
+  return { pdb: { ...pdb, status: { ...status, currentHealthy, disruptionsAllowed } }, pods };
+}
+
+/** The API server lets most unready pods past their budget, so this is what keeps the budget's say over a marked one. */
+function withPod({ pdb, pods }: Budget, pod: Pod, { serving }: BudgetCount): Budget {
+  const { status } = pdb;
+  if (!status || conditionOf(pdb, "DisruptionAllowed")?.reason === "SyncFailed") return { pdb, pods };
+  const others = serving.size - Number(serving.has(pod.metadata.uid));
+  const currentHealthy = Math.min(status.currentHealthy, others) + 1;
+  const disruptionsAllowed = Math.max(0, currentHealthy - status.desiredHealthy);
+  return { pdb: { ...pdb, status: { ...status, currentHealthy, disruptionsAllowed } }, pods: swapIn(pods, pod) };
+}
+
+function swapIn(pods: Pod[], pod: Pod): Pod[] {
+  return pods.map((other) => (other.metadata.uid === pod.metadata.uid ? pod : other));
+}
