@@ -43,16 +43,23 @@ function trimMetadata({ managedFields: _managedFields, ...metadata }: Metadata):
   return { ...metadata, annotations };
 }
 
-/** Keeps who wrote which labels, so that the writer of a lost one can be named. */
+/** Keeps who wrote labels and taints, and when: a lost label names its last writer, and a trigger dates a taint. */
 function trimNode({ metadata, spec, status }: Node): Node {
   const managedFields = metadata.managedFields?.map(({ manager, operation, subresource, time, fieldsV1 }) => {
     const labels = fieldsV1?.["f:metadata"]?.["f:labels"];
+    const taints = fieldsV1?.["f:spec"]?.["f:taints"];
     return {
       manager,
       operation,
       subresource,
       time,
-      fieldsV1: labels ? { "f:metadata": { "f:labels": labels } } : undefined,
+      fieldsV1:
+        (labels ?? taints)
+          ? {
+              "f:metadata": labels ? { "f:labels": labels } : undefined,
+              "f:spec": taints ? { "f:taints": {} } : undefined,
+            }
+          : undefined,
     };
   });
   const conditions = status?.conditions?.map(({ type, status, reason, message, lastTransitionTime }) => {

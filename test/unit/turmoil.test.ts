@@ -38,12 +38,18 @@ const anyTurmoil = fc.record({
   cluster: anyCluster,
   requests: fc.array(anyRequest, { minLength: 1, maxLength: 5 }),
   typo: rarely(
-    fc.constantFrom({ nodeLabels: { ensure: { "bad key": "x" } } }, { windows: [{ schedule: "?", duration: "1h" }] }, { surgeTimeout: "0s" }),
+    fc.constantFrom(
+      { nodeLabels: { ensure: { "bad key": "x" } } },
+      { windows: [{ schedule: "?", duration: "1h" }] },
+      { surgeTimeout: "0s" },
+    ),
   ),
   controlPlane: rarely(anyNode),
   provided: fc.boolean(),
   refusedTier: rarely(fc.constant("y")),
-  mishaps: fc.array(fc.record({ round: fc.nat(8), node: anyNode, what: fc.constantFrom(...Object.keys(MISHAPS)) }), { maxLength: 3 }),
+  mishaps: fc.array(fc.record({ round: fc.nat(8), node: anyNode, what: fc.constantFrom(...Object.keys(MISHAPS)) }), {
+    maxLength: 3,
+  }),
 });
 
 function stage({ cluster, requests, typo, controlPlane, provided }) {
@@ -64,6 +70,7 @@ function stage({ cluster, requests, typo, controlPlane, provided }) {
 const openOn = (world, nodeName) =>
   world.retirements.filter(({ metadata, spec }) => spec.nodeName === nodeName && !metadata.deletionTimestamp);
 const isStopped = (world, nodeName) => openOn(world, nodeName).some(({ metadata }) => metadata.annotations?.[STOP]);
+const isOver = (world) => world.retirements.every(({ status }) => status.phase === "Terminated");
 const isReleased = (pod) => "lastcall.dev/released" in pod.metadata.labels;
 const ruleOn = ({ cluster }, pod) => (pod.metadata.labels.tier === "x" ? cluster.policy.rules?.[0].action : undefined);
 
@@ -71,10 +78,11 @@ const ruleOn = ({ cluster }, pod) => (pod.metadata.labels.tier === "x" ? cluster
 function holdsInTurmoil(observe, turmoils = anyTurmoil) {
   const property = fc.asyncProperty(turmoils, async (turmoil) => {
     const world = stage(turmoil);
-    const refuses = ({ pod, action }) => pod.metadata.labels.tier === turmoil.refusedTier && action.kind !== "delete" && action.kind !== "giveBack";
+    const refuses = ({ pod, action }) =>
+      pod.metadata.labels.tier === turmoil.refusedTier && action.kind !== "delete" && action.kind !== "giveBack";
     const observer = { refuses, ...observe(world, turmoil) };
     const nodeNames = new Set(turmoil.requests.map(({ node }) => node));
-    for (let round = 0; round < ROUNDS; round++) {
+    for (let round = 0; round < ROUNDS && !isOver(world); round++) {
       for (const { node, what } of turmoil.mishaps.filter((mishap) => mishap.round === round)) {
         if (world.node(node)) MISHAPS[what](world.node(node), openOn(world, node)[0]);
       }
@@ -90,7 +98,9 @@ function holdsInTurmoil(observe, turmoils = anyTurmoil) {
 async function settle(world, nodeName, observer) {
   for (let pass = 1; ; pass++) {
     const decision = await decide(world, nodeName);
-    const changed = [...decision.statuses].some(([old, status]) => JSON.stringify(old.status) !== JSON.stringify(status));
+    const changed = [...decision.statuses].some(
+      ([old, status]) => JSON.stringify(old.status) !== JSON.stringify(status),
+    );
     const acts = decision.steps.some(({ action }) => action && !action.probe) || decision.patches.length > 0;
     apply(world, nodeName, decision, observer);
     if (!changed && !acts) return;
@@ -105,7 +115,8 @@ test("no input makes lastcall write without backoff, and every status keeps the 
     return {
       status: (retirement, previous) => expect(retirementBreaches(retirement, previous)).toEqual([]),
       refuses({ pod, action }) {
-        if (pod.metadata.labels.tier !== refusedTier || action.kind === "delete" || action.kind === "giveBack") return false;
+        if (pod.metadata.labels.tier !== refusedTier || action.kind === "delete" || action.kind === "giveBack")
+          return false;
         const key = `${action.kind} ${pod.metadata.uid}`;
         tries.set(key, (tries.get(key) ?? 0) + 1);
         expect(tries.get(key), key).toBeLessThan(ROUNDS / 4);
@@ -136,10 +147,17 @@ test("a pod that can be surged is never evicted on the strength of one whose nod
   let relied = 0;
   const plain = anyTurmoil.map((turmoil) => ({
     ...turmoil,
-    cluster: { ...turmoil.cluster, policy: { maxConcurrent: 2 }, apps: turmoil.cluster.apps.map(({ on, labels }) => ({ on, labels })) },
+    cluster: {
+      ...turmoil.cluster,
+      policy: { maxConcurrent: 2 },
+      apps: turmoil.cluster.apps.map(({ on, labels }) => ({ on, labels })),
+    },
     requests: turmoil.requests.map(({ node }) => ({ node, origin: "person" })),
   }));
-  const stays = ({ spec, status }) => !spec.unschedulable && !spec.taints?.some(({ effect }) => effect === "NoSchedule") && status.conditions[0].status === "True";
+  const stays = ({ spec, status }) =>
+    !spec.unschedulable &&
+    !spec.taints?.some(({ effect }) => effect === "NoSchedule") &&
+    status.conditions[0].status === "True";
   await holdsInTurmoil(
     (world) => ({
       leaving({ pod }) {
@@ -161,7 +179,7 @@ test("a deadline is met on time, whatever the policy's faults and the node's oth
       for (const { metadata, spec } of world.retirements) {
         const binds = spec.deadline && !spec.paused && spec.policyName !== "absent" && !metadata.deletionTimestamp;
         if (!binds || spec.nodeName === controlPlane || isStopped(world, spec.nodeName)) continue;
-        if (world.now !== Date.parse(spec.deadline)) continue;
+        if (world.node(spec.nodeName) && world.now < Date.parse(spec.deadline)) continue;
         expect(world.node(spec.nodeName), `${spec.nodeName} at its deadline`).toBeUndefined();
         met++;
       }
@@ -190,7 +208,11 @@ test("plan names the blockers that make the controller ask for a person", async 
   const foreseeable = anyTurmoil.map((turmoil) => ({
     ...turmoil,
     refusedTier: undefined,
-    cluster: { ...turmoil.cluster, policy: { ...turmoil.cluster.policy, rules: undefined }, apps: turmoil.cluster.apps.map((app) => ({ ...app, podSpec: undefined })) },
+    cluster: {
+      ...turmoil.cluster,
+      policy: { ...turmoil.cluster.policy, rules: undefined },
+      apps: turmoil.cluster.apps.map((app) => ({ ...app, podSpec: undefined })),
+    },
   }));
   await holdsInTurmoil(
     (world) => ({

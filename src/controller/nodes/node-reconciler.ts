@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-import { UNDO_FINALIZER } from "../../api/marks.js";
 import { messageOf } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
 import { type RetiringNode, isActive, isFinal, retiringNodeOf } from "../../decide/retirement/retiring-node.js";
 import type { NodePods } from "../../decide/drain/model.js";
-import { undoReport } from "../../decide/ending/undo.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
 import { podName, refTo } from "../../decide/drain/pods.js";
@@ -19,6 +17,7 @@ import type { MachineRunner } from "../machines/machine-runner.js";
 import type { NodeMemory } from "./node-memory.js";
 import type { NodeReader } from "./node-reader.js";
 import type { PodRunner } from "../pods/pod-runner.js";
+import { letGo, protect } from "./undo-finalizer.js";
 import { differsInDetail, type StatusWriter } from "./status-writer.js";
 import type { AdmissionQueue } from "./admission-queue.js";
 
@@ -36,14 +35,14 @@ export interface Parts {
 export interface Reconciled {
   wakeAt?: number;
   watchesNodes?: boolean;
-  /** Nothing is under way, so its memory can go. */
+  /** Nothing is under way on the node, so its NodeMemory can be dropped. */
   idle?: boolean;
 }
 
-/** A policy that is applied together with a retirement may arrive just after it, and the choice is then pinned. */
+/** A retirement with no policy waits this long to start: a policy from the same commit may be applied just after it. */
 const POLICY_GRACE = SECOND / 2;
 const DETAIL_INTERVAL = SECOND / 2;
-/** Pods wait this long, at most, for other nodes' cordons and taints: one that cannot be patched must not stop all. */
+/** Pods wait at most this long for other nodes' cordons and taints, so a node that cannot be patched stops no other. */
 const MARKING_PATIENCE = 20 * SECOND;
 const URGENT_MARKING_PATIENCE = 2 * SECOND;
 const FAILURES_BEFORE_BLOCKER = 5;
@@ -96,12 +95,15 @@ export class NodeReconciler {
   }
 
   /** What must hold before the decision may be acted on. True when something changed, and it must be taken again. */
-  private async prepare(nodeName: string, { protect, statuses, retiring }: NodeDecision): Promise<boolean> {
+  private async prepare(
+    nodeName: string,
+    { protect: unprotected, statuses, retiring }: NodeDecision,
+  ): Promise<boolean> {
     const { client, fleet, observe } = this.context;
-    for (const retirement of protect) await this.setFinalizer(retirement, true);
-    if (protect.length > 0) return true;
+    for (const retirement of unprotected) await protect(this.context, retirement);
+    if (unprotected.length > 0) return true;
     if (retiring && !observe && isWithdrawn(retiring.primary) && !isActive(retiring.primary)) {
-      // A withdrawal that a crash cut short.
+      // A crash came between marking this retirement as withdrawn and deleting it.
       await client.delete(RETIREMENTS, retiring.primary.metadata);
       await fleet.retirements.refresh(retiring.primary.metadata);
       return true;
@@ -123,7 +125,7 @@ export class NodeReconciler {
     const graceEnds = memory.firstSeen + POLICY_GRACE;
     if (proposed.retiring?.policyName === undefined && this.context.clock.now() < graceEnds)
       return { wakeAt: graceEnds };
-    // One commit can both lift a pause and remove a trigger, and admission is quicker than withdrawal.
+    // One commit can lift a pause and remove a trigger. The retirement must not start before it is withdrawn.
     const isCalledOff = ({ retiring }: NodeDecision): boolean =>
       retiring !== undefined && this.parts.isCalledOff(retiring.primary);
     if (isCalledOff(proposed)) return { wakeAt: this.context.clock.now() + SECOND };
@@ -258,33 +260,8 @@ export class NodeReconciler {
     const confirmed = due.some(isActive)
       ? decideNode(await this.parts.reader.freshSnapshot(nodeName, memory)).dismiss
       : due;
-    for (const retirement of confirmed) {
-      const undo = undoReport(retirement);
-      if (undo) {
-        const id = `undone-${retirement.metadata.uid.slice(0, 8)}`;
-        const type = undo.complete ? "Normal" : "Warning";
-        this.context.events.record(RETIREMENTS, retirement, { id, type, reason: "Undone", message: undo.message });
-      }
-      await this.setFinalizer(retirement, false);
-    }
+    for (const retirement of confirmed) await letGo(this.context, retirement);
     return confirmed.length < due.length ? this.context.clock.now() + SECOND : undefined;
-  }
-
-  private async setFinalizer({ metadata }: NodeRetirement, present: boolean): Promise<void> {
-    const { client, fleet } = this.context;
-    const retirement = fleet.retirements.get(metadata.name);
-    if (retirement?.metadata.uid !== metadata.uid) return;
-    const others = (retirement.metadata.finalizers ?? []).filter((finalizer) => finalizer !== UNDO_FINALIZER);
-    const finalizers = present ? [...others, UNDO_FINALIZER] : others;
-    try {
-      const patched = await client.patchUnchanged(RETIREMENTS, retirement, { metadata: { finalizers } });
-      if (!patched.metadata.deletionTimestamp) return void fleet.retirements.offer(patched);
-    } catch (error) {
-      const fresh = hasCode(error, 404, 409) ? await fleet.retirements.refresh(metadata) : retirement;
-      if (fresh?.metadata.resourceVersion === retirement.metadata.resourceVersion) throw error;
-      return;
-    }
-    await fleet.retirements.refresh(metadata);
   }
 
   /** True when the failure is more than a hiccup, and belongs in status. */

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { KubeClient } from "../../kube/client.js";
 import type { Fleet } from "../../snapshot/fleet.js";
+import type { MarkKeeper } from "../machines/mark-keeper.js";
 import type { EventRecorder } from "./events.js";
 import type { Metrics } from "./metrics.js";
 
@@ -16,6 +17,8 @@ export interface ControllerContext {
   log: Logger;
   events: EventRecorder;
   metrics: Metrics;
+  /** Absent while observing. */
+  marks?: MarkKeeper;
   clock: Clock;
   /** lastcall's own namespace, where it is known. */
   namespace?: string;

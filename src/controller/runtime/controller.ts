@@ -6,6 +6,7 @@ import { KarpenterProvider } from "../../providers/karpenter.js";
 import type { Provider } from "../../providers/provider.js";
 import type { ControllerContext } from "./context.js";
 import { EventRecorder } from "./events.js";
+import { MarkKeeper } from "../machines/mark-keeper.js";
 import { PolicyLoop } from "../policies/policies.js";
 import { RetirementLoop } from "../nodes/retirements.js";
 
@@ -16,7 +17,7 @@ export interface Cloud {
   run(): Promise<void>;
 }
 
-export interface ControllerOptions extends Omit<ControllerContext, "events"> {
+export interface ControllerOptions extends Omit<ControllerContext, "events" | "marks"> {
   deferrals?: DeferralSource;
   connectCloud?: (context: ControllerContext) => Promise<Cloud>;
   /** Called once every loop runs. */
@@ -34,7 +35,9 @@ export async function runController({
   ...options
 }: ControllerOptions): Promise<void> {
   const { client, log, signal } = options;
-  const context = { ...options, events: new EventRecorder(client, log, options.clock) };
+  const marks = options.observe ? undefined : new MarkKeeper(options);
+  await marks?.start(options.namespace);
+  const context = { ...options, marks, events: new EventRecorder(client, log, options.clock) };
   const karpenter = new KarpenterProvider(client);
   const clusterApi = new ClusterApiProvider(client);
   const cloud = await connectCloud?.(context);
@@ -56,7 +59,7 @@ export async function runController({
 
   if (!signal.aborted) await once(signal, "abort");
   const stopped = new AbortController();
-  const settled = Promise.all([retirements.settled(), policies.settled(), cloudStopped]).then(() =>
+  const settled = Promise.all([retirements.settled(), policies.settled(), marks?.settled(), cloudStopped]).then(() =>
     context.events.flushed(),
   );
   await Promise.race([settled, pause(STOP_WITHIN_MS, stopped.signal)]);

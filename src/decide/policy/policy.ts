@@ -4,6 +4,7 @@ import { compareText, createdAt } from "../../api/objects.js";
 import { isLabelKey, isLabelValue, matches, requirementProblem, requirementsOf } from "../../api/selector.js";
 import { parseDuration } from "../../api/time.js";
 import type { DrainPolicy, PolicySpec, PolicyStatus, Rule } from "../../api/types.js";
+import { matchProblems } from "../triggers/match-problems.js";
 import { describePause, type Pause, pauseOn } from "./pauses.js";
 import { windowProblem } from "./windows.js";
 
@@ -143,7 +144,7 @@ function problemsOf(spec: PolicySpec): PolicyProblem[] {
         "no replacement can start in no time; for no time-out, set a long one such as 365d",
       ),
     ),
-    ...stopping("triggers", labelProblems(spec)),
+    ...stopping("triggers", [...matchProblems(spec), ...labelProblems(spec)]),
   ];
 }
 

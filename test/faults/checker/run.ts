@@ -62,7 +62,15 @@ export function marksOn({ metadata, spec }: KubeObject & { spec?: object }) {
   return keys.filter((key) => key.startsWith("lastcall.dev/") && !USERS_MARKS.includes(key.split("/")[1] ?? ""));
 }
 
-const USERS_MARKS = ["do-not-disrupt", "surge", "paused", "declined", "traffic-delay", "reboot-requested"];
+const USERS_MARKS = [
+  "do-not-disrupt",
+  "surge",
+  "paused",
+  "declined",
+  "marks-revision",
+  "traffic-delay",
+  "reboot-requested",
+];
 
 export function uidPrecondition({ body }: Call): string | undefined {
   const sent = JSON.parse(body || "{}");
