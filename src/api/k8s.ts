@@ -125,7 +125,13 @@ export interface PodSpec {
     nodeAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: NodeSelectorTerm[] } };
     podAntiAffinity?: { requiredDuringSchedulingIgnoredDuringExecution?: TopologyTerm[] };
   };
-  topologySpreadConstraints?: (TopologyTerm & { whenUnsatisfiable: string; maxSkew?: number })[];
+  topologySpreadConstraints?: (TopologyTerm & {
+    whenUnsatisfiable: string;
+    maxSkew?: number;
+    minDomains?: number;
+    nodeAffinityPolicy?: string;
+    nodeTaintsPolicy?: string;
+  })[];
   readinessGates?: { conditionType: string }[];
 }
 
@@ -157,7 +163,7 @@ export interface Replicated extends KubeObject {
     selector: LabelSelector;
     minReadySeconds?: number;
     paused?: boolean;
-    strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string } };
+    strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };
   };
   status?: {
     observedGeneration?: number;

@@ -1,4 +1,5 @@
 import { GROUP, VERSION } from "../marks.js";
+import { surgeHolderDefinition } from "./holder.js";
 import { policySpec } from "./policy.js";
 import { retirementSpec, retirementStatus } from "./retirement.js";
 import { policyStatus } from "./rollout.js";
@@ -64,7 +65,13 @@ const KINDS: Kind[] = [
   },
 ];
 
+/** Every kind that the chart installs. */
 export function customResourceDefinitions(): CustomResourceDefinition[] {
+  return [...manifestDefinitions(), surgeHolderDefinition as CustomResourceDefinition];
+}
+
+/** The kinds that people write. */
+export function manifestDefinitions(): CustomResourceDefinition[] {
   // The round trip leaves plain data, without TypeBox's hidden keys.
   return JSON.parse(JSON.stringify(KINDS.map(definitionOf))) as CustomResourceDefinition[];
 }

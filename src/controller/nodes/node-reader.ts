@@ -1,11 +1,10 @@
 import pLimit from "p-limit";
 import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
-import { SURGE_RETRY } from "../../api/marks.js";
 import { retiringNodeOf, isActive, isFinal } from "../../decide/retirement/retiring-node.js";
 import type { DeferralSource, NodePods } from "../../decide/drain/model.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
-import { isMarked } from "../../decide/surge/release-marks.js";
+import { needsTidying } from "../../decide/traffic/leaving-marks.js";
 import type { Memory, NodeSnapshot } from "../../decide/retirement/snapshot.js";
 import { PODS } from "../../kube/resources.js";
 import type { WatchCache } from "../../kube/watch-cache.js";
@@ -111,8 +110,7 @@ export class NodeReader {
       deferred.size > 0 ||
       retirements.some(isActive) ||
       this.sources.released.list().some(({ spec }) => spec.nodeName === nodeName);
-    const only = (pod: Pod): boolean =>
-      deferred.has(pod.metadata.uid) || isMarked(pod) || pod.metadata.annotations?.[SURGE_RETRY] !== undefined;
+    const only = (pod: Pod): boolean => deferred.has(pod.metadata.uid) || needsTidying(pod);
     return needed ? { policy: resolvePolicy(), only } : undefined;
   }
 }

@@ -113,6 +113,7 @@ export class RetirementLoop {
   async start(): Promise<void> {
     const { fleet, signal } = this.context;
     await this.released.start(signal);
+    await this.parts.pods.tidyAfter(this.released);
     this.rollout.start();
     fleet.retirements.onChange((current, previous) => {
       this.wake((current ?? previous)?.spec.nodeName, ADMISSION);
