@@ -4,6 +4,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { KubeClient } from "../../dist/kube/client.js";
 import { loadEndpoint } from "../../dist/kube/kubeconfig.js";
+import { PODS } from "../../dist/kube/resources.js";
+import { WatchCache } from "../../dist/kube/watch-cache.js";
 import { OutageMeter } from "../../dist/sandbox/outage-meter.js";
 import { waitFor } from "../../dist/sandbox/wait.js";
 
@@ -22,10 +24,11 @@ export async function retireWorker({ kubeconfig, kubectl: binary, node, env: bas
   const kubectl = (...args) => program(binary, args, env);
   const wait = (...args) => kubectl("wait", "--timeout=5m", ...args);
   const client = new KubeClient(await loadEndpoint({ kubeconfig }, {}));
-  const meter = new OutageMeter(client);
+  const pods = new WatchCache(client, PODS);
+  const meter = new OutageMeter(client, pods);
   const done = new AbortController();
   try {
-    await meter.start(done.signal);
+    await Promise.all([pods.start(done.signal), meter.start(done.signal)]);
     const others = `--selector=kubernetes.io/hostname!=${node}`;
     await kubectl("cordon", others);
     await kubectl("apply", "-f", path("../demo/workloads.yaml"), "-f", path("../demo/policy.yaml"));

@@ -20,17 +20,21 @@ function inOwnPod({ cluster, ownPods }: Installation, ...command: string[]) {
   return cluster.sandbox.kubectl(["exec", "-n", CHART_NAMESPACE, ownPods[0].metadata.name, "--", ...command]);
 }
 
-test("the image's dependencies take at most 40 MiB, and all of its code loads", async ({ lastcall }) => {
+test("the image's dependencies take at most 40 MiB, and none that it imports is missing", async ({ lastcall }) => {
   const kibibytes = Number.parseInt((await inOwnPod(lastcall, "du", "-sk", "/app/node_modules")).stdout);
   console.log(`The image's dependencies take ${(kibibytes / 1024).toFixed(1)} MiB`);
   expect(kibibytes).toBeGreaterThan(1024);
   expect(kibibytes).toBeLessThanOrEqual(40 * 1024);
 
+  // A worker's entry point throws when it is loaded by itself, but only after its imports have been found.
   const importAll = `
     const files = fs.readdirSync("/app/dist", { recursive: true }).filter((file) => file.endsWith(".js") && file !== "cli/main.js");
-    Promise.all(files.map((file) => import("/app/dist/" + file))).then(() => console.log(files.length));`;
-  const loaded = await inOwnPod(lastcall, "node", "-e", importAll);
-  expect(Number(loaded.stdout), loaded.stderr).toBeGreaterThan(100);
+    Promise.allSettled(files.map((file) => import("/app/dist/" + file))).then((results) => {
+      const missing = results.filter(({ reason }) => /MODULE_NOT_FOUND/.test(reason?.code)).map(({ reason }) => reason.message);
+      console.log(JSON.stringify({ files: files.length, missing }));
+    });`;
+  const { stdout, stderr } = await inOwnPod(lastcall, "node", "-e", importAll);
+  expect(stdout, stderr).toMatch(/"files":\d{3,},"missing":\[\]/);
 
   const cli = (...args: string[]) => inOwnPod(lastcall, "node", "/app/dist/cli/main.js", ...args);
   expect((await cli("demo")).stderr).toContain("the container image has no demo");
