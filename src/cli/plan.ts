@@ -32,8 +32,10 @@ export function planCommand(): Command {
 async function plan(names: string[], flags: Flags): Promise<void> {
   if (names.length === 0 && flags.selector === undefined) {
     if (!flags.file) throw new Error("name the nodes to plan for, or pass --selector or --file");
-    if ((flags.policy ?? flags.notBefore ?? flags.deadline) !== undefined) {
-      throw new Error("--policy, --not-before and --deadline apply to named nodes; a file has its own fields");
+    if ((flags.policy ?? flags.notBefore ?? flags.deadline ?? flags.reboot) !== undefined) {
+      throw new Error(
+        "--policy, --not-before, --deadline and --reboot apply to named nodes; a file has its own fields",
+      );
     }
   }
   const { makeReport } = await import("./plan/report.js");

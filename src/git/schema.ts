@@ -71,7 +71,8 @@ export class SchemaCheck {
   faults(object: Fields, previous?: object): Fault[] {
     const errors = this.validate(object) ? [] : (this.validate.errors ?? []);
     const faults = errors.slice(0, 4 * FILE_LIMITS.findings).map((error) => faultOf(error, object));
-    const malformed = errors.some(({ keyword }) => ["type", "format", "maxItems"].includes(keyword));
+    // The API server, too, runs no rule on an object that lacks the shape which the rule reads.
+    const malformed = errors.some(({ keyword }) => ["type", "format", "required", "maxItems"].includes(keyword));
     return malformed ? faults : [...faults, ...brokenRules(this.schema, object, previous, [])];
   }
 

@@ -52,6 +52,7 @@ export const ACCEPTED: Record<string, string> = {
     "trafficDelay: 0s, localVolumes: Abandon, rules: [{name: a, localVolumes: Block}]",
   ),
   "a hand-off": policyWith("termination: Return, returnTimeout: 2d, handOff: {cronJob: repair}"),
+  "the newer triggers": triggering("rebootRequested: {}, nodeMatches: [{taint: {key: a}, kubeletVersionNot: v1.34}]"),
   "a merged rule": policyWith("rules: [&first {name: a, action: Evict}, {<<: *first, name: b}]"),
   "a bad time zone, which only stalls": policyWith("windows: [{schedule: '0 0 * * *', duration: 1h, timeZone: Mars}]"),
   "a bad operator, which only stalls": policyWith("nodeSelector: {matchExpressions: [{key: a, operator: Is}]}"),
@@ -135,5 +136,10 @@ export const REFUSED: Record<string, [manifest: string, field: string]> = {
   "a hand-off with no CronJob": [policyWith("handOff: {}"), "spec.handOff.cronJob"],
   "an empty bootID": [retiring("bootID: ''"), "spec.bootID"],
   "true as consent to losing data": [policyWith("localVolumes: true"), "spec.localVolumes"],
+  "a match of nothing": [triggering("nodeMatches: [{}]"), "spec.retire.nodeMatches[0]"],
+  "a number as a version": [
+    triggering("nodeMatches: [{kubeletVersionNot: 1.34}]"),
+    "spec.retire.nodeMatches[0].kubeletVersionNot",
+  ],
   "too many rules": [policyWith(`rules: [${"{name: a}, ".repeat(65)}]`), "spec.rules"],
 };

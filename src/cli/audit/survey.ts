@@ -1,11 +1,10 @@
 // Judges nodes one by one, and gathers their pods' fates by workload.
-import type { KubeObject, LabelSelector, Node, StringMap } from "../../api/k8s.js";
+import type { LabelSelector, Node, StringMap } from "../../api/k8s.js";
 import { compareText, groupBy, keyOf } from "../../api/objects.js";
 import type { Wait } from "../../api/waits.js";
 import { auditNode, type PodVerdict, type Verdict, worseFirst } from "../../decide/audit/verdicts.js";
 import { termsOf } from "../../decide/policy/terms.js";
 import type { FleetView } from "../../decide/retirement/gate.js";
-import { DEPLOYMENTS, JOBS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resources.js";
 import { readNodePods } from "../../snapshot/pods.js";
 import type { Reader } from "../../snapshot/reader.js";
 
@@ -30,9 +29,6 @@ export interface Survey {
   nodeBlockers: { node: string; policyName: string | undefined; wait: Wait }[];
 }
 
-type Owner = KubeObject & { spec: { selector?: LabelSelector } };
-const OWNERS = [DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, JOBS] as Resource[] as Resource<Owner>[];
-
 export async function survey(
   reader: Reader,
   fleet: Fleet,
@@ -52,10 +48,7 @@ export async function survey(
   const workloads: WorkloadAudit[] = [];
   for (const pods of groupBy(verdicts, ({ owner }) => owner.uid).values()) {
     const worst = pods.reduce((a, b) => ((worseFirst(b, a) || adviceFirst(b, a)) < 0 ? b : a));
-    const { owner, verdict, pod } = worst;
-    const resource = OWNERS.find(({ kind }) => kind === owner.kind);
-    const found = resource ? await reader.find(resource, { namespace: owner.namespace, name: owner.name }) : [];
-    const object = found.find(({ metadata }) => metadata.uid === owner.uid);
+    const { owner, ownerObject: object, verdict, pod } = worst;
     const labels = { ...object?.metadata.labels, ...pod.metadata.labels };
     workloads.push({ owner, verdict, worst, pods, labels, selector: object?.spec.selector });
   }

@@ -74,9 +74,15 @@ export function propose(live: Live, applied: Applied[]): Proposal {
 function triggeredBy(
   policy: Policy,
   nodes: Node[],
-  { now, nodeClaimOf }: Live,
+  { now, nodeClaimOf, retirements }: Live,
 ): { occurrences: Occurrence[]; note: string } {
-  const { occurrences, tooManyUnhealthy, wakeAt } = evaluateTriggers({ policy, nodes, nodeClaimOf, now });
+  const { occurrences, tooManyUnhealthy, endlessRoll, wakeAt } = evaluateTriggers({
+    policy,
+    nodes,
+    retirements,
+    nodeClaimOf,
+    now,
+  });
   // A roll that is set for tomorrow is what the pull request is about, though nothing is due yet.
   const rollAt = parseTime(policy.spec.retire?.createdBefore) ?? 0;
   const rolled = rollAt > now ? evaluateTriggers({ policy, nodes, now: rollAt }).occurrences : [];
@@ -91,6 +97,7 @@ function triggeredBy(
     policy.spec.retire && `its triggers retire ${retired}`,
     wakeAt !== undefined && wakeAt !== rollAt && `the next falls due at ${timestamp(wakeAt)}`,
     tooManyUnhealthy,
+    endlessRoll,
   ];
   return { occurrences: all, note: `${parts.filter(Boolean).join("; ")}.` };
 }

@@ -8,6 +8,7 @@ import { readManifests } from "../../git/manifests.js";
 import type { KubeClient } from "../../kube/client.js";
 import { NODES, POLICIES, type Resource, RETIREMENTS } from "../../kube/resources.js";
 import { DirectReader } from "../../snapshot/reader.js";
+import { assumingHolders } from "../../snapshot/workloads.js";
 import { blindSpots, tolerating } from "../shared/blind-spots.js";
 import { chooseNodes, listIfPresent } from "../shared/cluster.js";
 import { withOwners } from "../shared/owners.js";
@@ -75,7 +76,7 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
       machineOf,
     };
     const forbidden = new Set<Resource>();
-    const reader = tolerating(new DirectReader(client, { notOlderThan: "0" }), forbidden);
+    const reader = tolerating(assumingHolders(new DirectReader(client, { notOlderThan: "0" })), forbidden);
     const foreseen = await forecast(reader, fleet, concerned);
     const stalls = findings.some(({ severity }) => severity === "stalled");
     const blocked = stalls || foreseen.nodes.some(({ blockers }) => blockers.length > 0);
@@ -92,10 +93,10 @@ export async function makeReport(client: KubeClient, request: Request): Promise<
 /** What `retire` would write. With no flags, a node that is already retiring is planned as it stands. */
 async function retirementsFor(
   nodes: Node[],
-  { policy, notBefore, deadline }: SpecFlags,
+  { policy, notBefore, deadline, reboot }: SpecFlags,
   live: Live,
 ): Promise<Applied[]> {
-  const flags = { policy, notBefore, deadline };
+  const flags = { policy, notBefore, deadline, reboot };
   const hasFlags = Object.values(flags).some((value) => value !== undefined);
   if (hasFlags) await refuseInvalid(nodes.map((node) => retirementOf(node, flags)));
   return nodes.map(

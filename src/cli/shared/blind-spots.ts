@@ -1,5 +1,6 @@
 // What `plan` and `audit` do about the kinds that their account may not list.
 import type { KubeObject } from "../../api/k8s.js";
+import { SURGE_HOLDER } from "../../api/schema/holder.js";
 import { hasCode } from "../../kube/errors.js";
 import * as kinds from "../../kube/resources.js";
 import type { Query, Reader } from "../../snapshot/reader.js";
@@ -22,7 +23,7 @@ const CONSEQUENCES: Record<string, string> = {
 };
 
 /** Kinds that bear on no verdict. */
-const HARMLESS: kinds.Resource[] = [kinds.VOLUME_ATTACHMENTS, kinds.QUOTAS];
+const HARMLESS: kinds.Resource[] = [kinds.VOLUME_ATTACHMENTS, kinds.QUOTAS, SURGE_HOLDER];
 
 export function refuseIfBlind(forbidden: ReadonlySet<kinds.Resource>, namespace: string | undefined): void {
   const missing = ESSENTIAL.filter((resource) => forbidden.has(resource)).map(({ plural }) => plural);

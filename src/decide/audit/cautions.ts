@@ -1,6 +1,8 @@
 // What a pod's owner should know about its move, although nothing blocks it.
+import { isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
+import { mayDropRequests } from "../traffic/exposure.js";
 
 export interface Caution {
   kind: "DropsRequests" | "RunsTwice" | "EmptyDir";
@@ -11,11 +13,22 @@ export interface Caution {
 
 type Check = (step: PodStep, view: PodView, context: DrainContext) => Caution | undefined;
 
-const CHECKS: Check[] = [runsTwice, losesEmptyDir];
+const CHECKS: Check[] = [dropsRequests, runsTwice, losesEmptyDir];
 
 export function cautionsOf(step: PodStep, view: PodView | undefined, context: DrainContext): Caution[] {
   if (!view || step.route === "stay" || step.route === "gone") return [];
   return CHECKS.flatMap((check) => check(step, view, context) ?? []);
+}
+
+function dropsRequests(
+  { route, disruption, pod }: PodStep,
+  view: PodView,
+  { policy }: DrainContext,
+): Caution | undefined {
+  // A pod that is not Ready gets no requests, and one that goes with downtime loses them all anyway.
+  const handsOver = (route === "surge" || route === "evict") && disruption !== "Downtime" && isReady(pod);
+  const risk = handsOver ? mayDropRequests(view, policy) : undefined;
+  return risk && { kind: "DropsRequests", message: `may drop requests: it ${risk.reason}`, remedy: risk.remedy };
 }
 
 function runsTwice({ route }: PodStep, { workload }: PodView): Caution | undefined {

@@ -1,5 +1,5 @@
 // What would happen to each workload if every node were retired, one at a time, by the controller's own decisions.
-import type { Node, Pod } from "../../api/k8s.js";
+import type { Node, Pod, Replicated } from "../../api/k8s.js";
 import { MIRROR_POD } from "../../api/marks.js";
 import { controllerOf } from "../../api/objects.js";
 import { timestamp } from "../../api/time.js";
@@ -22,7 +22,9 @@ export type Verdict = (typeof VERDICTS)[number];
 /** One pod's fate. It keeps little of the snapshot, so that those of a whole cluster fit in memory. */
 export interface PodVerdict {
   pod: Pod;
+  /** The top owner, so that all the ReplicaSets of a Rollout make one workload. */
   owner: Workload["owner"];
+  ownerObject: Replicated | undefined;
   policyName: string | undefined;
   verdict: Verdict;
   route: Route;
@@ -58,8 +60,19 @@ export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "re
     policyName: preview?.policyName,
     pods: running.map((fate) => {
       const { pod, route, note, waits, cautions } = fate;
-      const owner = pods.views.get(pod.metadata.uid)?.workload.owner ?? directOwner(pod);
-      return { pod, owner, policyName: preview?.policyName, verdict: verdictOf(fate), route, note, waits, cautions };
+      const workload = pods.views.get(pod.metadata.uid)?.workload;
+      const owner = workload ? { ...workload.owner, uid: (workload.top ?? workload.owner).uid } : directOwner(pod);
+      return {
+        pod,
+        owner,
+        ownerObject: workload?.topObject,
+        policyName: preview?.policyName,
+        verdict: verdictOf(fate),
+        route,
+        note,
+        waits,
+        cautions,
+      };
     }),
   };
 }

@@ -1,0 +1,83 @@
+import { DO_NOT_DISRUPT } from "../../src/api/marks.js";
+import { DAY, timestamp } from "../../src/api/time.js";
+import { POLICIES } from "../../src/kube/resources.js";
+import { type Cluster, describe, expect, test } from "../support/index.js";
+import { midSurge } from "../support/stories.js";
+
+const on = "old";
+
+async function plan(cluster: Cluster, ...args: string[]) {
+  const { code, stdout, stderr } = await cluster.lastcall(["plan", "-o", "json", ...args]);
+  expect(stderr).toBe("");
+  return { code, ...JSON.parse(stdout) };
+}
+
+const reasons = (blockers: { reason: string }[]) => blockers.map(({ reason }) => reason);
+
+describe.concurrent("plan", () => {
+  test("warns when a deadline would start every node at once, and so does retire", async ({ cluster }) => {
+    // This window opens on 29 February, for a minute.
+    const windows = [{ schedule: "0 3 29 2 *", duration: "1m" }];
+    await Promise.all([cluster.addNodes("a", "b", "c", "d"), cluster.policy({ windows, rollout: { canary: 1 } })]);
+    const pool = ["-l", `pool=${cluster.pool}`];
+    const inside = /is inside its lead time \(1h .*all 4 nodes .* start at once/;
+    expect(await plan(cluster, ...pool, "--deadline", "55m")).toMatchObject({
+      code: 0,
+      warnings: [expect.stringMatching(inside)],
+    });
+    expect((await cluster.lastcall(["plan", ...pool, "--deadline", "55m"])).stdout).toMatch(inside);
+    expect(await cluster.lastcall(["retire", ...pool, "--deadline", "55m"])).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(inside),
+    });
+
+    await cluster.policy({ rollout: { canary: 1 } });
+    expect((await plan(cluster, ...pool, "--not-before", "3d", "--deadline", "2d")).warnings).toEqual([
+      expect.stringMatching(/reaches its lead time .* all 4 nodes .* in spite of NotBefore/),
+    ]);
+    expect((await plan(cluster, ...pool, "--deadline", "2d")).warnings).toEqual([]);
+  });
+
+  test("says that a roll has no canary, that it is frozen, and how each node ends", async ({ cluster }) => {
+    const freezes = [{ from: timestamp(Date.now() - DAY), until: timestamp(Date.now() + DAY), reason: "holidays" }];
+    await Promise.all([cluster.addNodes("a", "b"), cluster.policy({ freezes })]);
+    const roll = await plan(cluster, "-l", `pool=${cluster.pool}`);
+    expect(roll.warnings).toEqual([expect.stringMatching(/^The roll of 2 nodes under DrainPolicy c\d+ has no canary/)]);
+    expect(roll.summary).toMatch(/2 nodes are frozen.$/);
+    expect(roll.nodes[0]).toMatchObject({
+      start: "later",
+      waits: [{ reason: "Frozen" }],
+      ending: expect.stringContaining("Node is deleted"),
+    });
+    expect(await plan(cluster, cluster.nodeName("a"), "--reboot")).toMatchObject({
+      warnings: [],
+      nodes: [{ ending: expect.stringMatching(/reboot/) }],
+    });
+  });
+
+  test("shows what stops a retirement that has started, as its status does", async ({ cluster }) => {
+    const { retirement } = await midSurge(cluster, await cluster.deploy({ on }));
+    const now = () => plan(cluster, cluster.nodeName(on));
+
+    await retirement.patch({ spec: { paused: true } });
+    await retirement.waitsFor("Paused");
+    const paused = await now();
+    expect([paused.code, paused.summary]).toEqual([0, expect.stringMatching(/1 node is paused.$/)]);
+    await retirement.patch({ spec: { paused: false } });
+
+    await cluster.patchNode(on, { metadata: { annotations: { [DO_NOT_DISRUPT]: "true" } } });
+    await retirement.blockedBy("DoNotDisrupt");
+    const optedOut = await now();
+    expect([optedOut.code, optedOut.nodes[0].start, reasons(optedOut.nodes[0].blockers)]).toEqual([
+      2,
+      "started",
+      ["DoNotDisrupt"],
+    ]);
+    await cluster.patchNode(on, { metadata: { annotations: { [DO_NOT_DISRUPT]: null } } });
+
+    await cluster.client.delete(POLICIES, { name: cluster.id });
+    await retirement.blockedBy("PolicyNotFound");
+    const orphaned = await now();
+    expect([orphaned.code, reasons(orphaned.nodes[0].blockers)]).toEqual([2, ["PolicyNotFound"]]);
+  });
+});
