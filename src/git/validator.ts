@@ -1,4 +1,4 @@
-import { customResourceDefinitions } from "../api/schema/crds.js";
+import { manifestDefinitions } from "../api/schema/crds.js";
 import type { KubeObject } from "../api/k8s.js";
 import { API_VERSION } from "../api/marks.js";
 import { nearest } from "../api/text.js";
@@ -23,7 +23,7 @@ export class Validator {
   private readonly checks = new Map<string, SchemaCheck>();
 
   constructor() {
-    for (const { spec } of customResourceDefinitions()) {
+    for (const { spec } of manifestDefinitions()) {
       const schema = spec.versions[0]?.schema.openAPIV3Schema as Schema;
       const properties = { ...schema.properties, metadata: METADATA_SCHEMA };
       this.checks.set(spec.names.kind, new SchemaCheck({ ...schema, properties }));
