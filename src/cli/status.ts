@@ -6,6 +6,7 @@ import { withClusterFlags } from "./shared/cluster-flags.js";
 import { notFound, withInstalled } from "./shared/cluster.js";
 import { Output, outputOption, withExamples } from "./shared/output.js";
 import { type Objects, type Subject, subjectOf } from "./status/subject.js";
+import { showGlobalStop, showSurroundings, surroundingsOf } from "./status/surroundings.js";
 import { byUrgency, showOverview, showRetirement } from "./status/view.js";
 
 interface Flags extends ClusterOptions {
@@ -24,6 +25,7 @@ export function statusCommand(): Command {
     .addOption(outputOption("table", "json"));
   return withExamples(withClusterFlags(command), {
     "Everything at a glance": "",
+    "Follow a roll, with its stage and an estimate of its end": "dp/workers --watch",
     "Follow one node to its end": "node-a --watch",
   }).action(status);
 }
@@ -45,8 +47,11 @@ async function status(name: string | undefined, flags: Flags): Promise<void> {
 
     const output = new Output();
     const asJson = flags.output === "json";
+    const surroundings = await surroundingsOf(client, everything, chosen, name === undefined);
+    if (!asJson) showGlobalStop(output, surroundings.pausedAll);
     if (!asJson && !absence) show(output, subject, chosen, flags);
-    if (!flags.watch) return asJson ? output.json(chosen) : undefined;
+    if (!asJson) showSurroundings(output, surroundings);
+    if (!flags.watch) return asJson ? output.json({ ...chosen, ...surroundings }) : undefined;
     const { watchStatus } = await import("./status/watch.js");
     await watchStatus(client, output, { subject, asJson, shown: chosen, absence });
   });

@@ -10,11 +10,11 @@ export interface Subject {
   name: string;
   hasRetirement: (retirement: NodeRetirement) => boolean;
   hasPolicy: (policy: DrainPolicy) => boolean;
-  /** It is about one node, so a time comes when there is no more to tell. */
+  /** It is about one node, so a watch ends when that node's retirements have. */
   ends: boolean;
 }
 
-const PREFIXES = {
+export const PREFIXES = {
   retirement: /^(nr|noderetirements?)(\.lastcall\.dev)?$/i,
   policy: /^(dp|drainpolic(y|ies))(\.lastcall\.dev)?$/i,
   node: /^(no|nodes?)$/i,

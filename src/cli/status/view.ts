@@ -1,11 +1,15 @@
 import type { Condition } from "../../api/k8s.js";
-import { byName, conditionOf, createdAt } from "../../api/objects.js";
-import { count } from "../../api/text.js";
+import { PAUSE_ALL_POLICY } from "../../api/marks.js";
+import { byName, conditionOf, createdAt, keyOf } from "../../api/objects.js";
+import { count, listSome } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
+import { type Override, overridesOn } from "../../decide/policy/overrides.js";
+import { describePause, pauseOn } from "../../decide/policy/pauses.js";
 import { isFinal } from "../../decide/retirement/retiring-node.js";
 import { elapsed, relative, showBlocker } from "../shared/blockers.js";
 import type { Colour, Output, Span } from "../shared/output.js";
+import { progressLine } from "./progress.js";
 
 const PHASE_COLOURS: Record<string, Colour> = {
   Blocked: "red",
@@ -15,6 +19,9 @@ const PHASE_COLOURS: Record<string, Colour> = {
 };
 const PHASE_ORDER = ["Blocked", "Draining", "Surging", "Pending", undefined, "Terminated"];
 const FINISHED_SHOWN = 5;
+const HALTS = new Set(["WorkloadUnhealthy", "CheckFailed"]);
+/** In these stages, the message of Ready says what the queue waits for, and until when. */
+const WAITING_STAGES = new Set(["Waiting", "Soaking", "Frozen"]);
 
 /** What needs attention comes first, and of the finished ones the latest. */
 export function byUrgency(a: NodeRetirement, b: NodeRetirement): number {
@@ -32,13 +39,18 @@ export function phaseOf(retirement: NodeRetirement): Span {
   return { text: outcome ? `${status.phase} (${outcome})` : status.phase, colour };
 }
 
-/** The tables, and under them what holds up each retirement that has had its turn. */
+/** The tables, and under them the blockers of each retirement that is past Pending. */
 export function showOverview(
   output: Output,
   { retirements, policies }: { retirements: NodeRetirement[]; policies: DrainPolicy[] },
   { now, all }: { now: number; all?: boolean },
 ): void {
-  if (policies.length > 0) showPolicies(output, policies);
+  showPolicies(
+    output,
+    policies.filter(({ metadata }) => metadata.name !== PAUSE_ALL_POLICY),
+    retirements,
+    now,
+  );
   const older = all ? [] : retirements.filter(isFinal).slice(FINISHED_SHOWN);
   const shown = retirements.slice(0, retirements.length - older.length);
   if (shown.length === 0) return output.line("No retirements.");
@@ -50,6 +62,9 @@ export function showOverview(
 
   for (const { metadata, spec, status } of shown) {
     if (!status?.blockers?.length || status.phase === "Pending") continue;
+    // A halt holds a policy's whole queue, and the policy's own line has said why.
+    const isHalted = !status.startedAt && status.blockers.every(({ reason }) => HALTS.has(reason));
+    if (isHalted && policies.some((policy) => policy.metadata.name === status.policyName)) continue;
     output.line();
     output.line([{ text: metadata.name, colour: "bold" }, `node ${spec.nodeName}`]);
     for (const blocker of status.blockers) showBlocker(output, blocker, { now, indent: 2 });
@@ -60,22 +75,40 @@ export function showOverview(
   }
 }
 
-function showPolicies(output: Output, policies: DrainPolicy[]): void {
+function showPolicies(output: Output, policies: DrainPolicy[], retirements: NodeRetirement[], now: number): void {
+  if (policies.length === 0) return;
   const rows = policies.map(({ metadata, status = {} }) => [
     metadata.name,
     ...[status.nodes, status.queued, status.active, status.blocked, status.done].map((tally) => String(tally ?? "-")),
+    status.stage ?? "-",
   ]);
-  output.table(["POLICY", "NODES", "QUEUED", "ACTIVE", "BLOCKED", "DONE"], rows);
+  output.table(["POLICY", "NODES", "QUEUED", "ACTIVE", "BLOCKED", "DONE", "STAGE"], rows);
   for (const policy of policies) {
     for (const text of troublesOf(policy)) output.line({ text: `${policy.metadata.name}: ${text}`, colour: "red" });
+    const wait = waitOf(policy);
+    if (wait) output.line({ text: `${policy.metadata.name}: ${wait}`, colour: "yellow" });
   }
+  const bars = policies.flatMap((policy) => {
+    const line = progressLine(policy, retirements, now);
+    return line?.isOver === false ? [[policy.metadata.name, ...line.spans]] : [];
+  });
+  if (bars.length > 0) output.line();
+  output.table([], bars);
   output.line();
+}
+
+/** What holds the policy's queue without being a fault: its pause, a window, a freeze or a soak. */
+export function waitOf(policy: DrainPolicy): string | undefined {
+  const pause = pauseOn("DrainPolicy", policy);
+  if (pause) return `${pause.via === "all" ? "every retirement is " : ""}paused by ${describePause(pause)}`;
+  const isWaiting = WAITING_STAGES.has(policy.status?.stage ?? "") && (policy.status?.queued ?? 0) > 0;
+  return isWaiting ? conditionOf(policy, "Ready")?.message : undefined;
 }
 
 /** What is wrong with the policy itself. When it is Stalled by a retirement, that retirement says so. */
 export function troublesOf({ status }: DrainPolicy): string[] {
-  const isOwn = ({ type, reason }: Condition): boolean =>
-    type === "Stalled" ? reason === "PolicyInvalid" : type !== "Ready" && type !== "Reconciling";
+  const isOwn = ({ type, reason = "" }: Condition): boolean =>
+    type === "Stalled" ? reason === "PolicyInvalid" || HALTS.has(reason) : type !== "Ready" && type !== "Reconciling";
   return (status?.conditions ?? [])
     .filter((condition) => condition.status === "True" && isOwn(condition))
     .map(({ type, reason, message }) => `${type}: ${message ?? reason}`);
@@ -112,6 +145,11 @@ export function showRetirement(output: Output, retirement: NodeRetirement, now: 
     Deadline: when(spec.deadline),
     Started: when(status.startedAt),
     Finished: when(status.finishedAt),
+    Moved: listSome(
+      (status.moved ?? []).map((move) => `${move.kind} ${keyOf(move)}${move.healthy ? "" : " (unwell before)"}`),
+      5,
+    ),
+    Overrides: listSome(overridesOn(retirement).map(describeOverride), 5, "; "),
     // With blockers, the message only repeats the first.
     Status: blockers.length === 0 ? conditionOf(retirement, "Ready")?.message : undefined,
   });
@@ -125,6 +163,14 @@ export function showRetirement(output: Output, retirement: NodeRetirement, now: 
     output.line();
     showBlocker(output, blocker, { now });
   }
+  for (const { kind, message, ...workload } of status.rollout?.unhealthy ?? []) {
+    if (blockers.some(({ reason }) => reason === "WorkloadUnhealthy")) break;
+    output.line();
+    output.line({
+      text: `Halts every retirement with no policy: ${kind} ${keyOf(workload)}: ${message}`,
+      colour: "red",
+    });
+  }
   if (disruptions.length > 0) {
     output.line();
     output.table(
@@ -133,6 +179,10 @@ export function showRetirement(output: Output, retirement: NodeRetirement, now: 
     );
   }
   if (isUnseen(retirement, now)) output.line({ text: UNSEEN, colour: "yellow" });
+}
+
+function describeOverride({ pod, force, by, reason }: Override): string {
+  return `${pod}${force ? ", forced" : ""}${by ? `, by ${by}` : ""}: ${reason}`;
 }
 
 const UNSEEN = "The controller has not answered the latest change. Is it running? `lastcall doctor` checks.";

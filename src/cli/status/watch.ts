@@ -10,7 +10,8 @@ import { WatchCache } from "../../kube/watch-cache.js";
 import { showBlocker } from "../shared/blockers.js";
 import { advise, type Output, type Span } from "../shared/output.js";
 import type { Objects, Subject } from "./subject.js";
-import { phaseOf, troublesOf } from "./view.js";
+import { progressLine } from "./progress.js";
+import { phaseOf, troublesOf, waitOf } from "./view.js";
 
 interface Options {
   subject: Subject;
@@ -63,6 +64,8 @@ export async function watchStatus(client: KubeClient, output: Output, options: O
 /** Remembers what it last said of each object, and says only what differs. */
 class Reporter {
   private last: Map<string, KubeObject>;
+  /** By policy UID: what its last progress bar showed. */
+  private readonly bars = new Map<string, string>();
 
   constructor(
     private readonly output: Output,
@@ -87,6 +90,16 @@ class Reporter {
       else if (object.kind === POLICIES.kind) this.policy(object as DrainPolicy, before as DrainPolicy | undefined);
       else this.retirement(object as NodeRetirement, before as NodeRetirement | undefined);
     }
+    if (!this.asJson) for (const policy of policies) this.progress(policy, retirements);
+  }
+
+  /** A new bar when the count or the stage changes. The estimate alone changes every second, and prints nothing. */
+  private progress(policy: DrainPolicy, retirements: NodeRetirement[]): void {
+    const line = progressLine(policy, retirements, Date.now());
+    const before = this.bars.get(policy.metadata.uid);
+    if (!line || line.state === before || (line.isOver && before === undefined)) return;
+    this.bars.set(policy.metadata.uid, line.state);
+    this.say(policy, line.spans);
   }
 
   private retirement(current: NodeRetirement, before: NodeRetirement | undefined): void {
@@ -130,5 +143,6 @@ function progressOf(retirement: NodeRetirement): Span[] {
 
 function summaryOf(policy: DrainPolicy): string[] {
   const { queued = 0, active = 0, blocked = 0, done = 0 } = policy.status ?? {};
-  return [`${queued} queued, ${active} active, ${blocked} blocked, ${done} done`, ...troublesOf(policy)];
+  const counts = `${queued} queued, ${active} active, ${blocked} blocked, ${done} done`;
+  return [counts, ...troublesOf(policy), waitOf(policy) ?? ""];
 }

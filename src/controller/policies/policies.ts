@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Node } from "../../api/k8s.js";
-import { DECLINED } from "../../api/marks.js";
 import { conditionOf } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
 import { nextInstant } from "../../api/time.js";
@@ -10,7 +9,7 @@ import type { Policy } from "../../decide/policy/policy.js";
 import { retirementsByPolicy } from "../../decide/rollout/roll.js";
 import { type PolicySituation, policyStatus, stageChangesAt } from "../../decide/status/policy-status.js";
 import { planUpkeep, type Upkeep } from "../../decide/triggers/trigger-upkeep.js";
-import { evaluateTriggers, nodesByPolicy, type Triggered } from "../../decide/triggers/triggers.js";
+import { evaluateTriggers, nodesByPolicy, type Triggered, triggerView } from "../../decide/triggers/triggers.js";
 import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { POLICIES } from "../../kube/resources.js";
@@ -20,7 +19,7 @@ import { LabelKeeper } from "./label-keeper.js";
 import { KeyedQueue } from "../runtime/queue.js";
 import { type AdmissionHold, carryOut, type UpkeepResult } from "./upkeep.js";
 
-/** One look at the whole fleet, taken at one instant. */
+/** What the triggers ask for, over the whole fleet at one instant. */
 interface Survey {
   policies: { object: DrainPolicy; policy: Policy; nodes: Node[]; triggered: Triggered }[];
   upkeep: Upkeep;
@@ -64,7 +63,7 @@ export class PolicyLoop {
       (current: T | undefined, previous: T | undefined): void => {
         if (!current || !previous || !isDeepStrictEqual(view(current), view(previous))) this.wake();
       };
-    fleet.nodes.onChange(wakeOn(nodeView));
+    fleet.nodes.onChange(wakeOn(triggerView));
     fleet.retirements.onChange(wakeOn(retirementView));
     fleet.policies.onChange(() => this.wake());
     this.karpenter.onChange(() => {
@@ -116,7 +115,13 @@ export class PolicyLoop {
     const policies = resolved.flatMap((policy) => {
       const object = fleet.policies.get(policy.name ?? "");
       const nodes = governed.get(policy.name ?? "") ?? [];
-      const triggered = evaluateTriggers({ policy, nodes, nodeClaimOf: (node) => this.karpenter.ownerOf(node), now });
+      const triggered = evaluateTriggers({
+        policy,
+        nodes,
+        nodeClaimOf: (node) => this.karpenter.ownerOf(node),
+        retirements: fleet.retirements.list(),
+        now,
+      });
       return object ? [{ object, policy, nodes, triggered }] : [];
     });
     const upkeep = planUpkeep({
@@ -153,6 +158,7 @@ export class PolicyLoop {
           .filter(({ keys }) => keys.length > 0),
         tooManyUnhealthy: triggered.tooManyUnhealthy,
         ...this.driftBlindness(policy),
+        ...(triggered.endlessRoll && { fault: { reason: "EndlessRoll", message: triggered.endlessRoll } }),
         ...(result?.refusals.has(name) && { fault: result.refusals.get(name) }),
         globalStop,
         observe,
@@ -186,19 +192,9 @@ export class PolicyLoop {
   }
 }
 
-/** What a pass reads of a node. Heartbeats, cordons and taints change none of it. */
-function nodeView({ metadata, spec, status }: Node): unknown {
-  const { uid, labels, annotations, deletionTimestamp } = metadata;
-  const conditions = status?.conditions?.map(({ type, status, lastTransitionTime }) => [
-    type,
-    status,
-    lastTransitionTime,
-  ]);
-  return [uid, labels, annotations?.[DECLINED], deletionTimestamp, spec.providerID, conditions];
-}
-
 function retirementView({ metadata, status }: NodeRetirement): unknown {
   const { uid, generation, labels, annotations, deletionTimestamp } = metadata;
-  const { phase, policyName, startedAt, finishedAt, blockers } = status ?? {};
-  return [uid, generation, labels, annotations, deletionTimestamp, phase, policyName, startedAt, finishedAt, blockers];
+  const { phase, policyName, startedAt, finishedAt, blockers, ending } = status ?? {};
+  const progress = [phase, policyName, startedAt, finishedAt, blockers, ending?.returnedAt];
+  return [uid, generation, labels, annotations, deletionTimestamp, progress];
 }

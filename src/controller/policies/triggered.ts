@@ -7,7 +7,7 @@ import type { ControllerContext } from "../runtime/context.js";
 
 /** Makes the occurrence's retirement, unless it exists, was declined, or its node is gone. Returns the one that exists. */
 export async function createRetirement(
-  { client, fleet }: ControllerContext,
+  { client, fleet, marks }: ControllerContext,
   occurrence: Occurrence,
 ): Promise<NodeRetirement | undefined> {
   const manifest = retirementFor(occurrence);
@@ -15,7 +15,8 @@ export async function createRetirement(
   if (existing) return existing;
   // A declined retirement's deletion can reach the cache before the node's annotation does.
   const node = await fleet.nodes.refresh(occurrence.node.metadata);
-  if (node?.metadata.uid !== occurrence.node.metadata.uid || isDeclined(node, occurrence.trigger)) return undefined;
+  if (node?.metadata.uid !== occurrence.node.metadata.uid || isDeclined(marks?.withMarks(node) ?? node, occurrence.trigger))
+    return undefined;
   try {
     return fleet.retirements.offer(await client.create(RETIREMENTS, manifest));
   } catch (error) {
@@ -26,7 +27,7 @@ export async function createRetirement(
 
 /**
  * Deletes a triggered retirement without declining its occurrence. It fails with 409 if the retirement has changed
- * since it was read, so one that has just started is not taken for one that has not.
+ * since it was read, so one that has just started is never withdrawn.
  */
 export async function withdraw({ client, fleet }: ControllerContext, retirement: NodeRetirement): Promise<void> {
   const patch = { metadata: { annotations: { [WITHDRAWN]: "true" } } };

@@ -1,4 +1,5 @@
 import type { Cause } from "../../decide/status/policy-status.js";
+import { CLEARED } from "../../decide/triggers/node-matches.js";
 import type { Upkeep } from "../../decide/triggers/trigger-upkeep.js";
 import { pause } from "../../kube/backoff.js";
 import { ApiError, hasCode } from "../../kube/errors.js";
@@ -6,7 +7,7 @@ import { RETIREMENTS } from "../../kube/resources.js";
 import type { ControllerContext } from "../runtime/context.js";
 import { createRetirement, withdraw } from "./triggered.js";
 
-/** Runs the work while no queued retirement is let start. */
+/** Runs the work, and lets no queued retirement start meanwhile. */
 export type AdmissionHold = (work: () => Promise<void>) => Promise<void>;
 
 export interface UpkeepResult {
@@ -23,9 +24,9 @@ interface Write {
   run(): Promise<unknown>;
 }
 
-// One refused object must not hold up the rest, but a refusal of all must not cost a request for each at every retry.
+// A pass goes on after a refused write, but gives a policy up after this many, so that retries stay cheap.
 const REFUSALS_PER_POLICY = 3;
-// A week after a large roll, its clean-up must not keep new triggers waiting. Each deletion wakes the next pass.
+// Clearing away a large roll's retirements must not delay new triggers. Each deletion wakes the next pass.
 const DELETIONS_PER_PASS = 50;
 const LONGEST_HOLD_MS = 15_000;
 
@@ -64,14 +65,23 @@ export async function carryOut(
     run: () => client.delete(RETIREMENTS, metadata),
   }));
 
+  const clearings = upkeep.cleared.map(({ metadata, spec }) => ({
+    policyName: spec.policyName,
+    what: `mark the finished ${metadata.name}`,
+    run: async () => {
+      const patch = { metadata: { uid: metadata.uid, annotations: { [CLEARED]: "true" } } };
+      fleet.retirements.offer(await client.patch(RETIREMENTS, metadata, patch));
+    },
+  }));
+
   const changes = [...withdrawals, ...creations];
-  // Were the first node of a roll to start before the others are queued and tainted, its pods would move onto them.
+  // If a roll's first node started before the others were queued and tainted, its pods would move onto them.
   if (changes.length > 0) await whileHeld(holdAdmission, () => runInTurn(context, changes, result));
-  await runInTurn(context, deletions, result);
+  await runInTurn(context, [...clearings, ...deletions], result);
   return result;
 }
 
-/** A long batch goes on without the hold, because a Spot notice cannot wait for it. */
+/** Admission is held for a limited time only, because a Spot notice cannot wait for a long batch. */
 async function whileHeld(holdAdmission: AdmissionHold, work: () => Promise<void>): Promise<void> {
   let working = Promise.resolve();
   await holdAdmission(async () => {

@@ -184,6 +184,6 @@ function idOf({ holder }: HaltScope, { uid, at }: MovedWorkload): string {
 /** What a pass reads of either kind. Counts and blockers, which change all the time, are not part of it. */
 function inputsOf(object: DrainPolicy | NodeRetirement | undefined): unknown {
   const { uid, generation, annotations } = object?.metadata ?? {};
-  const { rollout, moved, policyName, finishedAt }: NodeRetirement["status"] = object?.status ?? {};
-  return [uid, generation, annotations?.[RESUMED_AT], rollout, moved, policyName, finishedAt];
+  const { rollout, moved, policyName, finishedAt, ending }: NodeRetirement["status"] = object?.status ?? {};
+  return [uid, generation, annotations?.[RESUMED_AT], rollout, moved, policyName, finishedAt, ending?.returnedAt];
 }

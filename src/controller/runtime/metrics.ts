@@ -21,7 +21,7 @@ export interface MetricSources {
 }
 
 const PHASES: Phase[] = ["Pending", "Surging", "Draining", "Blocked", "Terminated"];
-const OUTCOMES: Outcome[] = ["Retired", "Forced", "TerminatedExternally"];
+const OUTCOMES: Outcome[] = ["Retired", "Forced", "TerminatedExternally", "Rebooted", "Returned"];
 const DISRUPTIONS: DisruptionReason[] = ["Deadline", "DeleteRule", "Downtime", "NotDrained"];
 /** Far more than the pods that can be disrupted between an act and the end of its retirement. */
 const DISRUPTIONS_REMEMBERED = 20_000;
@@ -31,7 +31,7 @@ const DURATION_BUCKETS = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 
 export class Metrics {
   readonly registry = new Registry();
   private sources?: MetricSources;
-  private policies?: { cache: Pick<WatchCache<DrainPolicy>, "list">; metrics: PolicyMetrics };
+  private policies?: Pick<WatchCache<DrainPolicy>, "list">;
   private leadingSince = 0;
   private readonly counted = new Set<string>();
 
@@ -64,6 +64,7 @@ export class Metrics {
     "retirement",
     "node",
   );
+  private readonly byPolicy = new PolicyMetrics(this.registry);
   private readonly queueDepth = this.gauge("lastcall_queue_depth", "Reconciles that wait to run.");
   private readonly disruptions = this.counter(
     "lastcall_pod_disruptions_total",
@@ -136,7 +137,7 @@ export class Metrics {
   }
 
   followPolicies(cache: Pick<WatchCache<DrainPolicy>, "list">): void {
-    this.policies = { cache, metrics: this.policies?.metrics ?? new PolicyMetrics(this.registry) };
+    this.policies = cache;
   }
 
   render(now = Date.now()): Promise<string> {
@@ -148,7 +149,7 @@ export class Metrics {
     if (this.sources) {
       this.queueDepth.set(this.sources.queueDepth());
       this.measure(this.sources.retirements.list(), now);
-      this.policies?.metrics.measure(this.policies.cache.list(), this.sources.retirements.list());
+      this.byPolicy.measure(this.policies?.list() ?? [], this.sources.retirements.list());
     }
     return this.registry.metrics();
   }

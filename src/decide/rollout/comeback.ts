@@ -19,8 +19,10 @@ export function comebackWaits(
 ): Wait[] {
   const { unhealthy = [], resumedAt } = rolloutOf(retiring) ?? {};
   const forgivenBefore = parseTime(resumedAt) ?? 0;
+  // A follower may have acted on the node before this retirement took over.
+  const moves = [retiring.primary, ...retiring.followers].flatMap(({ status }) => status?.moved ?? []);
   // A listed workload either halts the roll, or is one that the policy tolerates.
-  const awaited = (retiring.primary.status?.moved ?? []).filter(
+  const awaited = moves.filter(
     ({ uid, healthy, at }) =>
       healthy && Date.parse(at) >= forgivenBefore && !unhealthy.some((entry) => entry.uid === uid),
   );

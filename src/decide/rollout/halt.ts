@@ -2,13 +2,15 @@
 import type { Node, Pod } from "../../api/k8s.js";
 import { LIMITS } from "../../api/limits.js";
 import { RESUMED_AT } from "../../api/marks.js";
-import { compareText, conditionOf, createdAt, groupBy, isBeingRemoved, isReady, keyOf } from "../../api/objects.js";
+import { compareText, createdAt, groupBy, isBeingRemoved, keyOf } from "../../api/objects.js";
 import type { MovedWorkload, RolloutStatus, UnhealthyWorkload } from "../../api/schema/rollout.js";
 import { plainText } from "../../api/text.js";
 import { MINUTE, nextInstant, parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { DrainPolicy, NodeRetirement } from "../../api/types.js";
+import { ENDINGS } from "../ending/endings.js";
 import { isActive } from "../retirement/retiring-node.js";
-import { examine, type MovedState, unwellUntil } from "./health.js";
+import { isMarkedUnready } from "../traffic/leaving-marks.js";
+import { examine, type MovedState, unwellUntil, type WatchedMove } from "./health.js";
 import type { RolloutSettings } from "./settings.js";
 
 /** The retirements that share one halt: a policy's, or a single one that has no policy. */
@@ -23,9 +25,9 @@ export interface Observations {
   now: number;
   /** By the workload's UID. One that could not be read is absent, and stays as it was judged last. */
   states: ReadonlyMap<string, MovedState>;
-  nodeNamed(name: string): Node | undefined;
-  retirementsOf(nodeName: string): readonly NodeRetirement[];
-  wasReady(pod: Pod): boolean;
+  nodeNamed: (name: string) => Node | undefined;
+  retirementsOf: (nodeName: string) => readonly NodeRetirement[];
+  wasReady: (pod: Pod) => boolean;
 }
 
 export interface HaltDecision {
@@ -36,15 +38,15 @@ export interface HaltDecision {
 }
 
 /** One record for each workload that was healthy and may still be harmed, spanning all its moves in this scope. */
-export function watchedMoves({ holder, settings, retirements }: HaltScope, now: number): MovedWorkload[] {
+export function watchedMoves({ holder, settings, retirements }: HaltScope, now: number): WatchedMove[] {
   const resumedAt = parseTime(holder.status?.rollout?.resumedAt) ?? 0;
   // A replacement may be made as late as watchFor after the move, and then has watchFor to start.
   const oldest = now - 2 * settings.watchFor - MINUTE;
   const records = retirements.flatMap((retirement) => {
-    const { moved = [], finishedAt } = retirement.status ?? {};
+    const { finishedAt } = retirement.status ?? {};
     if (settings.watchFor === 0 || (parseTime(finishedAt) ?? now) < oldest) return [];
     const from = Math.max(resumedAt, isActive(retirement) ? 0 : oldest);
-    return moved.filter(({ healthy, at }) => healthy && Date.parse(at) >= from);
+    return movesOf(retirement, holder).filter(({ healthy, at }) => healthy && Date.parse(at) >= from);
   });
   return [...groupBy(records, ({ uid }) => uid).values()].flatMap((moves) => {
     const [latest] = moves.sort((a, b) => compareText(b.at, a.at));
@@ -52,11 +54,12 @@ export function watchedMoves({ holder, settings, retirements }: HaltScope, now: 
     const [first = latest] = moves
       .filter(({ revision, replicaSet }) => revision === latest.revision && replicaSet === latest.replicaSet)
       .sort((a, b) => compareText(a.since, b.since));
-    return { ...latest, since: first.since, existing: first.existing };
+    const returnedAt = Math.max(...moves.map((move) => move.returnedAt ?? 0));
+    return { ...latest, since: first.since, existing: first.existing, returnedAt };
   });
 }
 
-export function decideHalt(scope: HaltScope, moves: MovedWorkload[], seen: Observations): HaltDecision {
+export function decideHalt(scope: HaltScope, moves: WatchedMove[], seen: Observations): HaltDecision {
   const { now, states, wasReady } = seen;
   const { watchFor, recoverAfter } = scope.settings;
   const stored = scope.holder.status?.rollout ?? {};
@@ -85,8 +88,9 @@ export function decideHalt(scope: HaltScope, moves: MovedWorkload[], seen: Obser
     instants.push(wakeAt);
     // The first message stands, because every waiting retirement quotes it.
     const known = unhealthy.get(move.uid);
+    const { returnedAt: _returnedAt, ...record } = move;
     if (harm && (!known || (known.neverRan && !harm.neverRan)))
-      unhealthy.set(move.uid, { ...move, ...harm, message: plainText(harm.message, LIMITS.message) });
+      unhealthy.set(move.uid, { ...record, ...harm, message: plainText(harm.message, LIMITS.message) });
   }
   const entries = [...unhealthy.values()].sort((a, b) => compareText(keyOf(a), keyOf(b)));
   return {
@@ -100,6 +104,16 @@ export function decideHalt(scope: HaltScope, moves: MovedWorkload[], seen: Obser
 export function halting(rollout: RolloutStatus | undefined, settings: RolloutSettings): UnhealthyWorkload[] {
   const { unhealthy = [] } = rollout ?? {};
   return unhealthy.length > settings.maxUnhealthyWorkloads ? unhealthy : [];
+}
+
+/** A pod may fit only on the node that is being rebooted, so its time to start begins when that node has returned. */
+function movesOf(retirement: NodeRetirement, holder: HaltScope["holder"]): WatchedMove[] {
+  const { moved = [], ending } = retirement.status ?? {};
+  const at = ending?.returnedAt;
+  if (at) return moved.map((move) => ({ ...move, at, returnedAt: Date.parse(at) }));
+  const termination = retirement.spec.termination ?? ending?.termination ?? holder.spec.termination ?? "Auto";
+  const isAway = isActive(retirement) && ENDINGS[termination].nodeReturns;
+  return isAway ? moved.map((move) => ({ ...move, returnedAt: Infinity })) : moved;
 }
 
 function recover(
@@ -122,12 +136,6 @@ function recover(
 function isDisturbed(pod: Pod, { nodeNamed, retirementsOf }: Observations): boolean {
   if (!pod.spec.nodeName) return false;
   const node = nodeNamed(pod.spec.nodeName);
-  if (!node || isBeingRemoved(node) || isMarkedUnready(pod, node)) return true;
+  if (!node || isBeingRemoved(node) || isMarkedUnready(pod)) return true;
   return retirementsOf(pod.spec.nodeName).some(({ status }) => createdAt(pod) <= (parseTime(status?.startedAt) ?? 0));
-}
-
-/** Nothing that the kubelet checks is wrong, so someone has set its Ready condition to take it out of its Services. */
-function isMarkedUnready(pod: Pod, node: Node): boolean {
-  const conditions = ["ContainersReady", ...(pod.spec.readinessGates ?? []).map(({ conditionType }) => conditionType)];
-  return !isReady(pod) && isReady(node) && conditions.every((type) => conditionOf(pod, type)?.status === "True");
 }

@@ -17,6 +17,9 @@ export interface MovedState {
   pods: Pod[];
 }
 
+/** A move under watch. `returnedAt` is when its node came back from a reboot, and Infinity while that is awaited. */
+export type WatchedMove = MovedWorkload & { returnedAt?: number };
+
 export interface Watch {
   now: number;
   watchFor: number;
@@ -42,12 +45,16 @@ export interface Examination {
 
 const CANNOT_RUN = new Set(["CrashLoopBackOff", "CreateContainerError", "RunContainerError"]);
 
-export function examine(move: MovedWorkload, state: MovedState, watch: Watch): Examination {
+export function examine(move: WatchedMove, state: MovedState, watch: Watch): Examination {
   const { now, watchFor } = watch;
   const endsAt = Date.parse(move.at) + SECOND + watchFor;
   if (isRedeployed(move, state)) return { isOver: now >= endsAt, wakeAt: endsAt };
 
-  const watchedUntil = (pod: Pod): number => createdAt(pod) + SECOND + watchFor;
+  const watchedUntil = (pod: Pod): number => {
+    const { returnedAt = 0 } = move;
+    const hasOtherNode = returnedAt === Infinity && pod.spec.nodeName !== undefined;
+    return Math.max(createdAt(pod), hasOtherNode ? 0 : returnedAt) + SECOND + watchFor;
+  };
   const replacements = state.pods
     .filter((pod) => !isTerminating(pod) && isReplacement(pod, move) && createdAt(pod) < endsAt)
     .filter((pod) => !isReleased(pod) && !watch.isExcused(pod))

@@ -5,13 +5,13 @@ import { createdAt, isReady } from "../../api/objects.js";
 import type { MovedWorkload, RolloutStatus } from "../../api/schema/rollout.js";
 import { MINUTE, parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "../drain/model.js";
-import { isLive, isServing, shortUid } from "../drain/pods.js";
+import { isLive, shortUid } from "../drain/pods.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import { isReleased, replicaSetOwner } from "../surge/release-marks.js";
+import { isMarkedUnready } from "../traffic/leaving-marks.js";
 import { rolloutSettings } from "./settings.js";
 
 export const DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision";
-const STATEFUL_SET_REVISION = "controller-revision-hash";
 /** The API server's clock dates a replacement, and may be this far behind the controller's. */
 const CLOCK_SKEW = 5 * SECOND;
 /** A kubelet's longest back-off. A pod that exited more recently may be between two crashes. */
@@ -69,7 +69,7 @@ function isReplaced({ pod, workload }: PodView): boolean {
 
 function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext): MovedWorkload {
   const { pod, workload } = view;
-  const { owner, deployment, pods } = workload;
+  const { owner, deployment, topObject, pods } = workload;
   const at = timestamp(context.now);
   const existing = pods.filter((each) => createdAt(each) >= Date.parse(at) - CLOCK_SKEW).map(shortUid);
   return {
@@ -82,7 +82,7 @@ function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext):
     at,
     revision: deployment
       ? deployment.metadata.annotations?.[DEPLOYMENT_REVISION]?.slice(0, 64)
-      : pod.metadata.labels?.[STATEFUL_SET_REVISION],
+      : topObject?.status?.updateRevision?.slice(0, 317),
     replicaSet: deployment ? undefined : replicaSetOwner(pod)?.name,
     existing: existing.length > 0 ? existing.sort().slice(0, 64) : undefined,
   };
@@ -96,7 +96,7 @@ function healthBefore(
 ): Pick<MovedWorkload, "healthy" | "ready"> {
   const { now } = context;
   const live = workload.pods.filter(isLive);
-  const serving = live.filter(isServing).length;
+  const serving = live.filter((pod) => isReady(pod) || isMarkedUnready(pod)).length;
   const wanted = workload.replicas ?? live.filter((pod) => !isReleased(pod)).length;
   const sick = { healthy: false, ready: Math.min(serving, wanted) };
   // A pod on a node that has just been rebooted has restarted too, once.

@@ -1,5 +1,5 @@
-// The Events that a change of status deserves. Each follows from the difference, so it is sent once.
-import type { RetirementStatus } from "../../api/types.js";
+// The Events for a change of a retirement's status. They come from comparing two versions, so each is sent once.
+import type { Outcome, RetirementStatus } from "../../api/types.js";
 import { type Reason, REASONS } from "../../api/waits.js";
 import { blockerKey, describeBlocker } from "./status.js";
 
@@ -9,9 +9,11 @@ export interface StatusNotice {
   message: string;
   /** These pods get it too, as `namespace/name`. */
   pods?: string[];
-  /** It goes to the pods alone: the retirement has had it. */
+  /** The retirement has had this Event already, so only the pods get it. */
   podsOnly?: boolean;
 }
+
+const CALM_OUTCOMES = new Set<string>(["Retired", "Rebooted", "Returned", "AlreadyGone"] satisfies Outcome[]);
 
 /** `why` is the retirement's `spec.reason`. */
 export function noticesFor(
@@ -26,7 +28,7 @@ export function noticesFor(
     notices.push({ type: "Normal", reason: "Started", message: `Retiring the node${why ? `: ${why}` : ""}` });
   }
   if (after.phase === "Terminated" && before.phase !== "Terminated") {
-    const calm = ready?.reason === "Retired" || ready?.reason === "AlreadyGone";
+    const calm = CALM_OUTCOMES.has(ready?.reason ?? "");
     notices.push({
       type: calm ? "Normal" : "Warning",
       reason: ready?.reason ?? after.phase,
@@ -41,7 +43,7 @@ export function noticesFor(
   for (const blocker of after.blockers ?? []) {
     const { reason, stalled, forcedAt, pods = [], remedy } = blocker;
     const earlier = before.blockers?.find((other) => blockerKey(other) === blockerKey(blocker));
-    // A wait that passes by itself is no news: a budget is blamed only once it really holds the retirement up.
+    // Every drain has short waits, as on a budget. They get an Event only once they have stalled.
     const isTurn = REASONS[reason as Reason] === "turn" && pods.length === 0;
     if (stalled || isTurn) {
       const known = earlier?.reason === reason && (isTurn || earlier.stalled === true);

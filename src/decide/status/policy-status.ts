@@ -55,6 +55,9 @@ const ROUTINE = new Set<string>([
   "VolumeAttached",
   "LoadBalancerDelay",
   "WaitingForTermination",
+  "WaitingForHandOff",
+  "WaitingForReboot",
+  "WaitingForPods",
 ] satisfies Reason[]);
 
 /** The same situation gives the same status, to the byte, so that it need not be written again. */
