@@ -1,5 +1,4 @@
 # The apps that `lastcall demo` moves. Each has a shape that kubectl drain handles badly.
-# The image is a small web server that the sandbox's real nodes have.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -17,8 +16,7 @@ spec:
     metadata:
       labels: {app: api}
     spec:
-      containers:
-        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
+      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
 ---
 apiVersion: v1
 kind: Service
@@ -37,8 +35,7 @@ spec:
     metadata:
       labels: {app: web}
     spec:
-      containers:
-        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
+      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
 ---
 apiVersion: v1
 kind: Service
@@ -57,8 +54,7 @@ spec:
     metadata:
       labels: {app: checkout}
     spec:
-      containers:
-        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
+      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -87,8 +83,7 @@ spec:
       annotations:
         lastcall.dev/do-not-disrupt: "true"
     spec:
-      containers:
-        - {name: app, image: "sandbox.test/app:1", readinessProbe: {httpGet: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}}
+      containers: [{name: app, image: "registry.k8s.io/pause:3.10"}]
 ---
 apiVersion: v1
 kind: Service

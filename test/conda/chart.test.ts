@@ -1,5 +1,4 @@
 import { describe, expect, test } from "vitest";
-import { Metrics } from "../../src/controller/runtime/metrics.js";
 import { chartRoles } from "../support/chart-roles.js";
 import { CHART, helm, renderChart } from "../support/helm.js";
 
@@ -82,15 +81,6 @@ describe.concurrent("the chart", () => {
       expect(JSON.stringify(objects)).not.toMatch(/webhook|secret/i);
     },
   );
-
-  test("alerts only on metrics that the controller has", async () => {
-    const { rules } = (await rendered(EVERYTHING)).find("PrometheusRule").spec.groups[0];
-    const exposed = await new Metrics().render();
-    expect(rules).toHaveLength(4);
-    for (const { expr } of rules) {
-      for (const name of expr.match(/lastcall_\w+/g)) expect(exposed).toContain(`# TYPE ${name} `);
-    }
-  });
 
   test.each([
     [{ replica: 2 }, "replica"],

@@ -2,7 +2,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { DEPLOYMENTS, type Resource } from "../../src/kube/resources.js";
-import { APP_IMAGE } from "../../src/sandbox/real/images.js";
+import { APP_CONTAINER, APP_IMAGE } from "../../src/sandbox/real/images.js";
 import { HOST_FOLDER } from "../../src/sandbox/real/machine.js";
 import { REBOOT_FILE } from "../../src/sandbox/real/real-nodes.js";
 import type { Connection, MeteredService, Report } from "../../src/sandbox/real/request-meter.js";
@@ -38,13 +38,11 @@ export function appPodSpec({ crash, claim }: AppOptions = {}) {
     ...(claim && { STARTS_FILE: "/data/starts" }),
   };
   const container = {
-    name: "app",
-    image: APP_IMAGE,
+    ...APP_CONTAINER,
     env: [
       { name: "NODE_NAME", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } },
       ...Object.entries(settings).map(([name, value]) => ({ name, value })),
     ],
-    readinessProbe: { httpGet: { port: 80 }, periodSeconds: 1, timeoutSeconds: 10 },
     volumeMounts: claim ? [{ name: "data", mountPath: "/data" }] : undefined,
   };
   const volumes = claim ? [{ name: "data", persistentVolumeClaim: { claimName: claim } }] : undefined;

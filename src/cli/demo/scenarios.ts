@@ -8,7 +8,7 @@ export interface Scenario {
 
 export const SCENARIOS = {
   retire: {
-    summary: "a node is retired with no outage, beside kubectl drain",
+    summary: "a node is retired while its apps keep serving, beside kubectl drain",
     load: () => import("../../sandbox/demo/retire.js"),
   },
   "scale-in": {
@@ -22,5 +22,9 @@ export const SCENARIOS = {
   guard: {
     summary: "kubectl drain causes no outage under the eviction guard",
     load: () => import("../../sandbox/demo/guard.js"),
+  },
+  "bad-image": {
+    summary: "a roll onto a bad image halts after its canary",
+    load: () => import("../../sandbox/demo/bad-image.js"),
   },
 } satisfies Record<string, Scenario>;

@@ -5,7 +5,9 @@ import { formatDuration } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { PODS, RETIREMENTS, SERVICES } from "../../kube/resources.js";
 import { WatchCache } from "../../kube/watch-cache.js";
+import { type Manifest, parseManifests } from "../apply.js";
 import { type Finished, OwnedProcess } from "../process.js";
+import { APP_CONTAINER } from "../real/images.js";
 import type { Sandbox } from "../sandbox.js";
 import { waitFor } from "../wait.js";
 import { narrateNode, narratePod, narrateRetirement } from "./narrator.js";
@@ -57,7 +59,8 @@ export class Stage {
   /** Applies a file of the package's `examples/`, such as `demo/policy.yaml`. */
   async apply(example: string): Promise<void> {
     this.screen.note(`$ kubectl apply -f examples/${example}`, "quiet");
-    await this.sandbox.apply(readFileSync(new URL(example, EXAMPLES), "utf8"));
+    const manifests = parseManifests(readFileSync(new URL(example, EXAMPLES), "utf8"));
+    await this.sandbox.apply(this.sandbox.real ? manifests.map(withWebServer) : manifests);
   }
 
   kubectl(...args: string[]): Promise<Finished> {
@@ -110,6 +113,13 @@ export class Stage {
     for (const cleanup of this.cleanups) await cleanup();
     await this.sandbox.stop();
   }
+}
+
+/** Real nodes pull no images, so each workload runs the web server that they have. */
+function withWebServer(manifest: Manifest & { spec?: { template?: { spec: object } } }): Manifest {
+  const template = manifest.spec?.template;
+  if (template) template.spec = { ...template.spec, containers: [APP_CONTAINER] };
+  return manifest;
 }
 
 /** A table's cell for an outage. */

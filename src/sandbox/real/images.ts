@@ -12,6 +12,11 @@ import { programFile } from "./network.js";
 export const PAUSE_IMAGE = "sandbox.test/pause:1";
 /** The web server of `programs/app.ts`, with a shell. */
 export const APP_IMAGE = "sandbox.test/app:1";
+export const APP_CONTAINER = {
+  name: "app",
+  image: APP_IMAGE,
+  readinessProbe: { httpGet: { port: 80 }, periodSeconds: 1, timeoutSeconds: 10 },
+};
 
 type Layer = (root: string) => Promise<void>;
 
