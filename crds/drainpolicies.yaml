@@ -167,7 +167,7 @@ spec:
                   default: Block
                 waitForJobs:
                   type: string
-                  description: How long a Job's pod may run on before it is evicted.
+                  description: How long a pod that runs to completion may run on before it is evicted.
                   maxLength: 32
                   pattern: ^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h|d))+)$
                   default: 10m

@@ -434,8 +434,22 @@ spec:
                         maxLength: 64
                       reason:
                         type: string
-                        description: Deadline, DeleteRule, Downtime or NotDrained.
+                        description: Deadline, DeleteRule, Downtime, Killed, LocalVolume, NotDrained, Override or Preempted.
                         maxLength: 64
+                      volumes:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 253
+                        maxItems: 64
+                        description: "For LocalVolume: the volumes that are lost. Where no pod used them, pod names their claim."
+                      detail:
+                        type: string
+                        description: Who consented, or which pod took this one's place.
+                        maxLength: 256
+                      forced:
+                        type: boolean
+                        description: An override passed the pod's opt-out or its budget.
                       time:
                         type: string
                         description: When it happened.
@@ -443,7 +457,7 @@ spec:
                         format: date-time
                         pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                   maxItems: 300
-                  description: Each pod that was forced, or moved with downtime.
+                  description: Each pod that was forced, killed, preempted or moved with downtime, and each volume that is lost.
                 owners:
                   type: array
                   items:
@@ -467,6 +481,10 @@ spec:
                           maxLength: 8
                         maxItems: 512
                         description: The start of the UID of each of its pods on the node.
+                      budget:
+                        type: string
+                        description: "For an operator's pods: the budget that covered them. Its removal lets them go."
+                        maxLength: 253
                   maxItems: 300
                   description: "Owners as they were before their pods moved: how a pod that returns, or is not replaced, is noticed."
                 moved:

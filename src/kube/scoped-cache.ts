@@ -15,6 +15,8 @@ interface Scope<T> {
   slice: Slice<T>;
   holders: Set<string>;
   objects: Map<string, T>;
+  /** The objects as one array, which readers share until the next change. */
+  list?: T[];
   loaded: Promise<void>;
   /** The version of its list. Until that arrives, events collect in `backlog`. */
   listedAt?: string;
@@ -28,6 +30,8 @@ interface Stream {
 
 export interface ScopedCacheOptions<T> {
   trim(object: T): T;
+  /** Narrows the watch, where every slice lies within it. */
+  fieldSelector?: string;
   /** Something that this holder has read has changed. */
   wake(holder: string): void;
   onError(error: unknown): void;
@@ -54,7 +58,8 @@ export class ScopedCache<T extends KubeObject> {
     await scope.loaded;
     // Events were lost while it loaded.
     if (this.scopes.get(slice.key) !== scope && scope.holders.has(holder)) return this.read(holder, slice);
-    return [...scope.objects.values()];
+    scope.list ??= [...scope.objects.values()];
+    return scope.list;
   }
 
   release(holder: string, key: string): void {
@@ -127,6 +132,7 @@ export class ScopedCache<T extends KubeObject> {
     const started = new Promise<void>((resolve, reject) => {
       let running = false;
       const follower = {
+        fieldSelector: this.options.fieldSelector,
         resync: async () => {
           // An empty list is the cheap way to learn the present version.
           const query = { fieldSelector: "metadata.name=-", notOlderThan: "0", signal: stop.signal };
@@ -150,8 +156,10 @@ export class ScopedCache<T extends KubeObject> {
 
   private dispatch({ type, object }: WatchEvent<T>): void {
     let event: WatchEvent<T> | undefined;
+    const key = keyOf(object.metadata);
     for (const scope of this.scopes.values()) {
       if (scope.slice.namespace && scope.slice.namespace !== object.metadata.namespace) continue;
+      if (scope.listedAt !== undefined && !scope.objects.has(key) && !scope.slice.includes(object)) continue;
       event ??= { type, object: this.options.trim(object) };
       if (scope.listedAt === undefined) scope.backlog.push(event);
       else if (this.apply(scope, event)) this.wake(scope);
@@ -170,6 +178,7 @@ export class ScopedCache<T extends KubeObject> {
   }
 
   private wake(scope: Scope<T>): void {
+    scope.list = undefined;
     for (const holder of scope.holders) this.options.wake(holder);
   }
 }

@@ -1,17 +1,34 @@
 import type { KubeObject } from "../api/k8s.js";
+import { MINUTE } from "../api/time.js";
 import type { KubeClient } from "../kube/client.js";
+import { hasCode } from "../kube/errors.js";
 import { isNewer } from "../kube/follow.js";
-import type { Resource } from "../kube/resources.js";
-import { ScopedCache } from "../kube/scoped-cache.js";
-import { DirectReader, type Query, type Reader, sliceOf } from "./reader.js";
+import {
+  BUDGETS,
+  DEPLOYMENTS,
+  EVENTS,
+  PODS,
+  REPLICA_SETS,
+  type Resource,
+  STATEFUL_SETS,
+  VOLUME_ATTACHMENTS,
+  VOLUME_CLAIMS,
+} from "../kube/resources.js";
+import { ScopedCache, type Slice } from "../kube/scoped-cache.js";
+import { DirectReader, PREEMPTED, type Query, type Reader, sliceOf } from "./reader.js";
 import { trimmerFor } from "./trim.js";
 
 type Holdings = Map<string, { resource: Resource; key: string }>;
+
+const REFUSAL_KEPT_FOR = MINUTE;
+/** No drain goes on without these, so a permission that is granted must take effect at the next try. */
+const NEEDED: Resource[] = [PODS, BUDGETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, VOLUME_CLAIMS, VOLUME_ATTACHMENTS];
 
 /** Caches exactly what each holder read last time, and wakes the holder when any of that changes. */
 export class LiveReader {
   private readonly caches = new Map<Resource, ScopedCache<KubeObject>>();
   private readonly holdings = new Map<string, Holdings>();
+  private readonly refusals = new Map<Resource, { error: unknown; until: number }>();
 
   constructor(
     private readonly client: KubeClient,
@@ -25,12 +42,13 @@ export class LiveReader {
     this.holdings.set(holder, held);
     const asked = new Set<string>();
     const result = await read({
+      watches: true,
       find: <T extends KubeObject>(resource: Resource<T>, query: Query) => {
         const slice = sliceOf(resource, query);
         const id = `${resource.plural}${slice.key}`;
         asked.add(id);
         held.set(id, { resource, key: slice.key });
-        return this.cacheOf(resource).read(holder, slice);
+        return this.readSlice(holder, resource, slice);
       },
     });
     this.release(holder, asked);
@@ -78,11 +96,27 @@ export class LiveReader {
     for (const cache of this.caches.values()) cache.close();
   }
 
+  /** A kind that lastcall may not read, or that the cluster lacks, is asked for only once in a while. */
+  private async readSlice<T extends KubeObject>(holder: string, resource: Resource<T>, slice: Slice<T>): Promise<T[]> {
+    const refusal = this.refusals.get(resource);
+    if (refusal && performance.now() < refusal.until) throw refusal.error;
+    try {
+      return await this.cacheOf(resource).read(holder, slice);
+    } catch (error) {
+      if (!hasCode(error, 403, 404) || NEEDED.includes(resource)) throw error;
+      if (!this.refusals.has(resource) && hasCode(error, 403)) this.onError(resource, error);
+      this.refusals.set(resource, { error, until: performance.now() + REFUSAL_KEPT_FOR });
+      throw error;
+    }
+  }
+
   private cacheOf<T extends KubeObject>(resource: Resource<T>): ScopedCache<T> {
     let cache = this.caches.get(resource);
     if (!cache) {
       const options = {
         trim: trimmerFor<KubeObject>(resource),
+        // A busy cluster writes far more Events than anything else, so the server filters them.
+        fieldSelector: resource === EVENTS ? `reason=${PREEMPTED}` : undefined,
         wake: this.wake,
         onError: (error: unknown) => this.onError(resource, error),
       };

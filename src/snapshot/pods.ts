@@ -1,117 +1,155 @@
-// Reads what decisions about pods need, for the controller, the guard and `plan` alike.
-import type { Pod, VolumeAttachment } from "../api/k8s.js";
+// Reads what decisions about pods need, for the controller, the guard, `plan` and `audit` alike.
+import type { Job, Pod, PodDisruptionBudget, StringMap } from "../api/k8s.js";
 import { byName, controllerOf } from "../api/objects.js";
 import { matches } from "../api/selector.js";
 import { ruleFor } from "../decide/drain/classify.js";
-import type { NodePods, PodView } from "../decide/drain/model.js";
-import type { Workload } from "../decide/surge/model.js";
+import type { Budget, NodePods, PodView } from "../decide/drain/model.js";
 import { isLive, whyItStays } from "../decide/drain/pods.js";
 import type { Policy } from "../decide/policy/policy.js";
+import type { Workload } from "../decide/surge/model.js";
 import { isMarked, replicaSetOwner } from "../decide/surge/release-marks.js";
-import { failureOf } from "../decide/surge/surge.js";
+import { failureOf } from "../decide/surge/surge-waits.js";
 import * as kinds from "../kube/resources.js";
-import type { Reader } from "./reader.js";
+import { readPreemptions } from "./preemptions.js";
+import { findIfAllowed, type Reader } from "./reader.js";
+import { readAttachments, readBoundVolumes, readClaims, readNodeVolumes } from "./volumes.js";
 import { alone, readWorkload } from "./workloads.js";
 
 export interface ReadOptions {
   /** Its rules say whether namespaces are needed, and which pods stay. */
   policy: Policy;
-  /** Which pods get a view. By default, all that may have to move; volume attachments are read only then. */
+  /** Which pods get a view. By default all that may have to move, and only then are the node's volumes read. */
   only?: (pod: Pod) => boolean;
-  /** Skips Services, network policies and quotas, which only the act of releasing needs. */
+  /** Skips what the guard has no use for: volumes, Jobs, and what only the act of releasing needs. */
   judgeOnly?: boolean;
+  /** Lets a caller that reads many nodes from one snapshot read each workload once. */
+  workloads?: Map<string, Promise<Workload>>;
 }
 
 export async function readNodePods(reader: Reader, nodeName: string, options: ReadOptions): Promise<NodePods> {
-  const pods = (await reader.find(kinds.PODS, { nodeName })).sort(byName);
+  const pods = (await reader.find(kinds.PODS, { nodeName })).toSorted(byName);
   const wanted = pods.filter(options.only ?? ((pod) => !whyItStays(pod) || isMarked(pod)));
-  const workloads = new Map<string, Promise<Workload>>();
-  const list = await Promise.all(wanted.map((pod) => readView(reader, pod, options, workloads)));
+  const viewReader = new ViewReader(reader, pods, options);
+  const list = await Promise.all(wanted.map((pod) => viewReader.read(pod)));
   const views = new Map(list.map((view) => [view.pod.metadata.uid, view]));
+  if (options.only) return { pods, views, attachments: [] };
 
   const stays = (pod: Pod): boolean => {
     const view = views.get(pod.metadata.uid);
     return !view || whyItStays(pod) !== undefined || ruleFor(view, options.policy)?.action === "Skip";
   };
-  const emptying = !options.only && pods.every((pod) => stays(pod) || !isLive(pod));
-  return { pods, views, attachments: emptying ? await readAttachments(reader, nodeName, pods.filter(stays)) : [] };
+  const emptying = pods.every((pod) => stays(pod) || !isLive(pod));
+  const [attachments, volumes, preemptions] = await Promise.all([
+    emptying ? readAttachments(reader, nodeName, pods.filter(stays)) : [],
+    readNodeVolumes(reader, nodeName, (namespace) => viewReader.namespaceLabels(namespace)),
+    // A list of Events is a scan of etcd, which only a watch makes cheap enough to repeat.
+    reader.watches ? readPreemptions(reader) : [],
+  ]);
+  return { pods, views, attachments, volumes, preemptions };
 }
 
 /** One pod, with its workload, budgets and claims. */
 export function readWorkloadOf(reader: Reader, pod: Pod, options: ReadOptions): Promise<PodView> {
-  return readView(reader, pod, options, new Map());
+  return new ViewReader(reader, [pod], options).read(pod);
 }
 
-async function readView(
-  reader: Reader,
-  pod: Pod,
-  options: ReadOptions,
-  workloads: Map<string, Promise<Workload>>,
-): Promise<PodView> {
-  const { namespace, labels } = pod.metadata;
-  const needsNamespace = options.policy.rules.some(({ namespaceSelector }) => namespaceSelector);
-  const namespaceLabels = needsNamespace
-    ? reader.find(kinds.NAMESPACES, { name: namespace }).then(([found]) => found?.metadata.labels ?? {})
-    : Promise.resolve({});
-  const empty = { pod, budgets: [], volumeClaims: [], services: [], networkPolicies: [], quotas: [] };
-  if (pod.metadata.deletionTimestamp) return { ...empty, workload: alone(pod), namespaceLabels: await namespaceLabels };
+/** Pods of one workload share one Workload and one Budget, so a large workload is read and gone through only once. */
+class ViewReader {
+  private readonly workloads = new Map<string, Promise<Workload>>();
+  private readonly budgets = new Map<string, Promise<Budget>>();
 
-  const ownerId = `${controllerOf(pod)?.uid ?? pod.metadata.uid} ${replicaSetOwner(pod)?.uid}`;
-  if (!workloads.has(ownerId)) workloads.set(ownerId, readWorkload(reader, pod));
-  const releasable = !options.judgeOnly && replicaSetOwner(pod) !== undefined;
-  const [workload = alone(pod), budgets, volumeClaims, services, networkPolicies, ownLabels] = await Promise.all([
-    workloads.get(ownerId),
-    reader.find(kinds.BUDGETS, { namespace }).then((pdbs) => {
-      const covering = pdbs.filter(({ spec }) => spec.selector && matches(spec.selector, labels)).sort(byName);
-      return Promise.all(
-        covering.map(async (pdb) => ({
-          pdb,
-          pods: await reader.find(kinds.PODS, { namespace, labels: pdb.spec.selector }),
-        })),
-      );
-    }),
-    Promise.all(
-      claimNames(pod, false).map(async (name) => (await reader.find(kinds.VOLUME_CLAIMS, { namespace, name }))[0]),
-    ),
-    releasable ? reader.find(kinds.SERVICES, { namespace }) : [],
-    releasable ? reader.find(kinds.NETWORK_POLICIES, { namespace }) : [],
-    namespaceLabels,
-  ]);
-  const quotas =
-    releasable && workload.replicaSets.some(failureOf) ? await reader.find(kinds.QUOTAS, { namespace }) : [];
-  // The node's list and the workload's are separate reads; each decision must see one version of the pod.
-  const pods = [pod, ...workload.pods.filter(({ metadata }) => metadata.uid !== pod.metadata.uid)];
-  return {
-    pod,
-    workload: { ...workload, pods },
-    budgets,
-    volumeClaims,
-    services,
-    networkPolicies,
-    quotas,
-    namespaceLabels: ownLabels,
-  };
+  constructor(
+    private readonly reader: Reader,
+    private readonly onNode: Pod[],
+    private readonly options: ReadOptions,
+  ) {}
+
+  async read(pod: Pod): Promise<PodView> {
+    const { reader, options } = this;
+    const { namespace = "", deletionTimestamp } = pod.metadata;
+    if (deletionTimestamp) {
+      const empty = { budgets: [], volumeClaims: [], services: [], networkPolicies: [], quotas: [] };
+      return { ...empty, pod, workload: alone(pod), namespaceLabels: await this.namespaceLabels(namespace) };
+    }
+    const releasable = !options.judgeOnly && replicaSetOwner(pod) !== undefined;
+    const [workload, budgets, volumeClaims, services, networkPolicies, namespaceLabels, job] = await Promise.all([
+      this.workloadOf(pod),
+      this.budgetsOf(pod),
+      readClaims(reader, pod),
+      releasable || (pod.spec.priority ?? 0) < 0 ? reader.find(kinds.SERVICES, { namespace }) : [],
+      releasable ? reader.find(kinds.NETWORK_POLICIES, { namespace }) : [],
+      this.namespaceLabels(namespace),
+      options.judgeOnly ? undefined : this.jobOf(pod),
+    ]);
+    const quotas =
+      releasable && workload.replicaSets.some(failureOf) ? await reader.find(kinds.QUOTAS, { namespace }) : [];
+    const volumes = options.judgeOnly ? [] : await readBoundVolumes(reader, volumeClaims);
+    const unseen = volumes ? undefined : [kinds.VOLUMES.plural];
+    return {
+      pod,
+      workload,
+      budgets,
+      volumeClaims,
+      volumes,
+      job,
+      unseen,
+      services,
+      networkPolicies,
+      quotas,
+      namespaceLabels,
+    };
+  }
+
+  async namespaceLabels(name: string): Promise<StringMap> {
+    if (!this.options.policy.rules.some(({ namespaceSelector }) => namespaceSelector)) return {};
+    const [namespace] = await this.reader.find(kinds.NAMESPACES, { name });
+    return namespace?.metadata.labels ?? {};
+  }
+
+  private workloadOf(pod: Pod): Promise<Workload> {
+    const key = ownersOf(pod);
+    const workload = this.workloads.get(key) ?? this.readAsOnNode(pod, key);
+    this.workloads.set(key, workload);
+    return workload;
+  }
+
+  /** The node's pods and the workload's are separate reads, and a decision must see one version of each pod. */
+  private async readAsOnNode(pod: Pod, key: string): Promise<Workload> {
+    const reading = this.options.workloads?.get(key) ?? readWorkload(this.reader, pod);
+    this.options.workloads?.set(key, reading);
+    const workload = await reading;
+    const local = new Map(this.onNode.map((each) => [each.metadata.uid, each]));
+    const pods = workload.pods.map((each) => local.get(each.metadata.uid) ?? each);
+    const listed = new Set(pods);
+    const missing = this.onNode.filter((each) => !listed.has(each) && isLive(each) && ownersOf(each) === key);
+    return { ...workload, pods: [...pods, ...missing] };
+  }
+
+  private async budgetsOf({ metadata: { namespace, labels } }: Pod): Promise<Budget[]> {
+    const all = await this.reader.find(kinds.BUDGETS, { namespace });
+    const covering = all.filter(({ spec }) => spec.selector && matches(spec.selector, labels)).sort(byName);
+    return Promise.all(covering.map((pdb) => this.budgetOf(pdb)));
+  }
+
+  private budgetOf(pdb: PodDisruptionBudget): Promise<Budget> {
+    const { namespace, uid } = pdb.metadata;
+    const budget =
+      this.budgets.get(uid) ??
+      this.reader.find(kinds.PODS, { namespace, labels: pdb.spec.selector }).then((pods) => ({ pdb, pods }));
+    this.budgets.set(uid, budget);
+    return budget;
+  }
+
+  private async jobOf(pod: Pod): Promise<Job | undefined> {
+    const owner = controllerOf(pod);
+    if (owner?.kind !== "Job") return undefined;
+    const found = await findIfAllowed(this.reader, kinds.JOBS, { namespace: pod.metadata.namespace, name: owner.name });
+    return found?.find(({ metadata }) => metadata.uid === owner.uid);
+  }
 }
 
-async function readAttachments(reader: Reader, nodeName: string, staying: Pod[]): Promise<VolumeAttachment[]> {
-  const attachments = await reader.find(kinds.VOLUME_ATTACHMENTS, { nodeName });
-  if (attachments.length === 0) return [];
-  const claims = await Promise.all(
-    staying.flatMap((pod) =>
-      claimNames(pod, true).map((name) =>
-        reader.find(kinds.VOLUME_CLAIMS, { namespace: pod.metadata.namespace, name }),
-      ),
-    ),
-  );
-  const kept = new Set(claims.flat().map(({ spec }) => spec.volumeName));
-  return attachments
-    .filter(({ spec: { source } }) => !source.persistentVolumeName || !kept.has(source.persistentVolumeName))
-    .sort(byName);
-}
-
-/** An ephemeral volume's claim is the pod's own, so it never stands in a replacement's way. */
-function claimNames({ metadata, spec }: Pod, withEphemeral: boolean): string[] {
-  return (spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
-    return persistentVolumeClaim?.claimName ?? (ephemeral && withEphemeral ? `${metadata.name}-${name}` : []);
-  });
+/** Pods with the same key have the same workload. Each pod of a Job is a workload of its own. */
+function ownersOf(pod: Pod): string {
+  const controller = controllerOf(pod);
+  return `${controller && controller.kind !== "Job" ? controller.uid : pod.metadata.uid} ${replicaSetOwner(pod)?.uid}`;
 }

@@ -1,6 +1,7 @@
 import type { KubeObject, LabelSelector } from "../api/k8s.js";
 import { matches, selectorText } from "../api/selector.js";
 import type { KubeClient } from "../kube/client.js";
+import { hasCode } from "../kube/errors.js";
 import { PODS, type Resource } from "../kube/resources.js";
 import type { Slice } from "../kube/scoped-cache.js";
 import { trimmerFor } from "./trim.js";
@@ -12,28 +13,52 @@ export interface Query {
   /** For pods and volume attachments. */
   nodeName?: string;
   ownerUid?: string;
+  /** For Events. */
+  reason?: typeof PREEMPTED;
 }
+
+/** The reason of the only Events that lastcall reads. */
+export const PREEMPTED = "Preempted";
 
 /** Where a snapshot's objects come from: the controller's caches, or the API server itself. */
 export interface Reader {
+  /** The answer may be shared with other callers, and must not be changed. */
   find<T extends KubeObject>(resource: Resource<T>, query: Query): Promise<T[]>;
+  /** Its answers are kept current by watches, so asking again costs no request. */
+  readonly watches?: boolean;
+}
+
+/** Undefined when RBAC forbids the read, as an older ClusterRole or a namespace's viewer role does. */
+export async function findIfAllowed<T extends KubeObject>(
+  reader: Reader,
+  resource: Resource<T>,
+  query: Query,
+): Promise<T[] | undefined> {
+  try {
+    return await reader.find(resource, query);
+  } catch (error) {
+    if (hasCode(error, 403)) return undefined;
+    throw error;
+  }
 }
 
 export function sliceOf<T extends KubeObject>(resource: Resource<T>, query: Query): Slice<T> {
-  const { namespace, name, labels, nodeName, ownerUid } = query;
+  const { namespace, name, labels, nodeName, ownerUid, reason } = query;
   const labelSelector = (labels && selectorText(labels)) || undefined;
   const fields = [
     name && `metadata.name=${name.replace(/[\\,=]/g, "\\$&")}`,
     nodeName && resource.kind === PODS.kind && `spec.nodeName=${nodeName}`,
+    reason && `reason=${reason}`,
   ];
   return {
-    key: JSON.stringify([namespace, name, labelSelector, nodeName, ownerUid]),
+    key: JSON.stringify([namespace, name, labelSelector, nodeName, ownerUid, reason]),
     namespace,
     labelSelector,
     fieldSelector: fields.filter(Boolean).join(",") || undefined,
     includes: (object) =>
       (!name || object.metadata.name === name) &&
       (!nodeName || (object as { spec?: { nodeName?: string } }).spec?.nodeName === nodeName) &&
+      (!reason || (object as { reason?: string }).reason === reason) &&
       (!labels || matches(labels, object.metadata.labels)) &&
       (!ownerUid || Boolean(object.metadata.ownerReferences?.some((owner) => owner.uid === ownerUid))),
   };

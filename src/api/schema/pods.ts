@@ -6,7 +6,8 @@ import { choice, duration, podName, selector, text, time } from "./parts.js";
 
 const { Optional } = Type;
 
-export type DisruptionReason = "Deadline" | "DeleteRule" | "Downtime" | "NotDrained";
+export type DisruptionReason =
+  "Deadline" | "DeleteRule" | "Downtime" | "Killed" | "LocalVolume" | "NotDrained" | "Override" | "Preempted";
 
 export const rule = Type.Object({
   name: text("Names the rule in messages.", 63, { minLength: 1 }),
@@ -48,7 +49,9 @@ export const podPolicyFields = {
       choice("Evict accepts downtime for a last Ready pod that cannot be surged.", DEFAULTS.unsurgeable),
     ),
   ),
-  waitForJobs: Optional(duration("How long a Job's pod may run on before it is evicted.", DEFAULTS.waitForJobs)),
+  waitForJobs: Optional(
+    duration("How long a pod that runs to completion may run on before it is evicted.", DEFAULTS.waitForJobs),
+  ),
   rules: Optional(Type.Array(rule, { maxItems: 64, description: "How particular pods leave. The first match wins." })),
   trafficDelay: Optional(
     duration("How long a pod is out of its Services before it is evicted. 0s turns that off.", DEFAULTS.trafficDelay),
@@ -64,7 +67,15 @@ export const podPolicyFields = {
 export const disruption = Type.Object({
   pod: podName,
   uid: Optional(text("The pod's UID.", 64)),
-  reason: text("Deadline, DeleteRule, Downtime or NotDrained.", 64),
+  reason: text("Deadline, DeleteRule, Downtime, Killed, LocalVolume, NotDrained, Override or Preempted.", 64),
+  volumes: Optional(
+    Type.Array(Type.String({ maxLength: 253 }), {
+      maxItems: 64,
+      description: "For LocalVolume: the volumes that are lost. Where no pod used them, pod names their claim.",
+    }),
+  ),
+  detail: Optional(text("Who consented, or which pod took this one's place.", 256)),
+  forced: Optional(Type.Boolean({ description: "An override passed the pod's opt-out or its budget." })),
   time: time("When it happened."),
 });
 
@@ -75,13 +86,14 @@ export const ownerRecord = Type.Object({
     maxItems: 512,
     description: "The start of the UID of each of its pods on the node.",
   }),
+  budget: Optional(text("For an operator's pods: the budget that covered them. Its removal lets them go.", 253)),
 });
 
 export const podStatusFields = {
   disruptions: Optional(
     Type.Array(disruption, {
       maxItems: LIMITS.disruptions,
-      description: "Each pod that was forced, or moved with downtime.",
+      description: "Each pod that was forced, killed, preempted or moved with downtime, and each volume that is lost.",
     }),
   ),
   owners: Optional(

@@ -36,6 +36,17 @@ export function explainRefusal(
   }
   if (causes.includes("DisruptionBudget")) return undefined;
   const object = refTo("Pod", pod.metadata);
+  // The Eviction API also answers 403 for a budget whose status is out of order. No permission would help.
+  const byBudget =
+    code === 403 && /^poddisruptionbudgets?(?:\.policy)? "([^"]+)" is forbidden: (?!User )/i.exec(message);
+  if (byBudget) {
+    return {
+      reason: "PodDisruptionBudget",
+      object: refTo("PodDisruptionBudget", { namespace: pod.metadata.namespace, name: byBudget[1] ?? "" }),
+      message,
+      remedy: "wait for kube-controller-manager to bring the budget's status up to date; if it does not, check it",
+    };
+  }
   if (code === 403 && !causes.includes("NamespaceTerminating")) return forbiddenWait(object, message);
   return {
     reason,

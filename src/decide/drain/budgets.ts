@@ -1,19 +1,39 @@
+// What a PodDisruptionBudget allows, and how its refusal is explained.
 import type { Pod } from "../../api/k8s.js";
-import { byName, conditionOf, controllerOf, isReady, keyOf } from "../../api/objects.js";
+import { byName, conditionOf, controllerOf, createdAt, isReady, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
+import { MINUTE, nextInstant, parseTime, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import type { Budget, PodView } from "./model.js";
-import { describeUnready, isFinished, isLive, isServing, podName, refTo } from "./pods.js";
+import { memoize } from "../../api/memoize.js";
+import type { Workload } from "../surge/model.js";
 import { isReleased } from "../surge/release-marks.js";
+import { isMarkedUnready } from "../traffic/leaving-marks.js";
+import { canAddReplica, isOperatorPod } from "./consent.js";
+import type { Budget, DrainContext, PodStep, PodView } from "./model.js";
+import {
+  describeUnready,
+  failureOfPod,
+  isFinished,
+  isLive,
+  isServing,
+  podName,
+  refTo,
+  whyUnschedulable,
+} from "./pods.js";
+
+/** How long the disruption controller counts a pod as gone after its eviction was accepted. */
+const BOOKED_FOR = 2 * MINUTE;
+/** How long an operator gets to react to the cordon before its budget is taken for a permanent one. */
+const OPERATOR_REACTS_IN = MINUTE;
 
 /** Shares each budget's allowance out among the evictions of one pass. */
 export class Allowances {
   private readonly used = new Map<string, number>();
 
-  /** Released pods come first: their replacements are what raised the allowance. */
-  has({ pod, budgets: [budget] }: PodView): boolean {
+  /** The allowance is first kept for released pods, because their replacements are what raised it. */
+  has({ pod, budgets: [budget], markedUnready }: PodView): boolean {
     if (!budget || passesFreely(pod, budget)) return true;
-    const reserved = isReleased(pod) ? 0 : budget.pods.filter((other) => isReleased(other) && isServing(other)).length;
+    const reserved = isReleased(pod) || markedUnready ? 0 : releasedUnder(budget);
     return allowanceOf(budget) - (this.used.get(budget.pdb.metadata.uid) ?? 0) - reserved > 0;
   }
 
@@ -22,6 +42,8 @@ export class Allowances {
       this.used.set(budget.pdb.metadata.uid, (this.used.get(budget.pdb.metadata.uid) ?? 0) + 1);
   }
 }
+
+const releasedUnder = memoize(({ pods }: Budget) => pods.filter((pod) => isReleased(pod) && isServing(pod)).length);
 
 export function allowanceOf(budget: Budget): number {
   return isStale(budget) ? 0 : (budget.pdb.status?.disruptionsAllowed ?? 0);
@@ -42,17 +64,51 @@ export function surgeWouldSatisfy(budget: Budget): boolean {
   );
 }
 
+/** The budget needs every pod that its owners want, so only a surge can move one. Surges under way change nothing. */
+export function leavesNoSlack(budget: Budget, view: PodView): boolean {
+  const { status } = budget.pdb;
+  const { replicas } = view.workload;
+  if (!status || isStale(budget) || failureOf(budget)) return false;
+  if (replicas === undefined) return neverAllows(budget, view);
+  const own = uidsOf(view.workload);
+  const foreign = budget.pods.filter((pod) => !own.has(pod.metadata.uid) && !isFinished(pod) && !isReleased(pod));
+  return status.desiredHealthy >= replicas + foreign.length || neverAllows(budget, view);
+}
+
 /** The budget allows nothing although all is well, so waiting cannot help. */
 export function neverAllows(budget: Budget, { workload }: PodView): boolean {
   const { status } = budget.pdb;
   if (!status || isStale(budget) || failureOf(budget) || status.disruptionsAllowed > 0) return false;
   if (Object.keys(status.disruptedPods ?? {}).length > 0) return false;
-  const own = new Set(workload.pods.map(({ metadata }) => metadata.uid));
+  const own = uidsOf(workload);
   // The workload's own terminating pods are judged by its replica count instead.
   const counted = budget.pods.filter((pod) => (own.has(pod.metadata.uid) ? isLive(pod) : !isFinished(pod)));
   const atFullStrength =
     workload.pods.filter((pod) => isServing(pod) && !isReleased(pod)).length >= (workload.replicas ?? 0);
   return atFullStrength && counted.every(isServing) && status.currentHealthy >= counted.length;
+}
+
+/** The budget selects the workload's pods and no others. */
+export function isOwnBudget(budget: Budget, workload: Workload): boolean {
+  const own = uidsOf(workload);
+  return budget.pods.every(({ metadata }) => own.has(metadata.uid));
+}
+
+const uidsOf = memoize(({ pods }: Workload) => new Set(pods.map(({ metadata }) => metadata.uid)));
+
+/** An operator may remove its budget once the pod can go, so at first that budget needs no person. */
+export function awaitOperator(step: PodStep, view: PodView, { now, startedAt, policy }: DrainContext): PodStep {
+  const [wait] = step.waits ?? [];
+  const givesUpAt = startedAt + Math.min(OPERATOR_REACTS_IN, policy.blockedAfter);
+  if (wait?.reason !== "PodDisruptionBudget" || !wait.needsPerson || !isOperatorPod(view) || now >= givesUpAt)
+    return step;
+  const { kind, namespace, name } = view.workload.owner;
+  const remedy = `wait: the operator of ${kind} ${namespace}/${name} may move the pod, or remove the budget once the pod can go`;
+  return {
+    ...step,
+    waits: [{ ...wait, remedy, needsPerson: false }],
+    wakeAt: nextInstant(now, [step.wakeAt, givesUpAt]),
+  };
 }
 
 /** The API server refuses any eviction of a running pod under more than one budget. */
@@ -93,21 +149,61 @@ function explain(budget: Budget, view: PodView): Pick<Wait, "message" | "remedy"
   }
   const numbers = `needs ${count(status.desiredHealthy, "healthy pod")} and has ${status.currentHealthy}`;
   if (neverAllows(budget, view)) {
-    const { kind, name } = controllerOf(budget.pdb) ?? view.workload.owner;
     return {
       message: `${numbers}, which is all of them`,
-      remedy: `waiting cannot help: have ${kind} ${metadata.namespace}/${name} move the pod or add a replica, or relax the budget`,
+      remedy: remedyAtFullStrength(budget, view),
       needsPerson: true,
     };
   }
-  const sick = budget.pods.filter((pod) => isLive(pod) && !isReady(pod)).sort(byName);
-  if (sick.length === 0) return { message: `${numbers}; pods leave as it allows`, remedy: "wait, or relax the budget" };
-  const alternative = isReady(view.pod)
-    ? "relax the budget"
-    : "set the budget's unhealthyPodEvictionPolicy to AlwaysAllow";
+  const sick = budget.pods.filter((pod) => isLive(pod) && !isReady(pod) && !isMarkedUnready(pod)).sort(byName);
+  if (sick.length === 0)
+    return (
+      explainBookings(budget, numbers) ?? {
+        message: `${numbers}; pods leave as it allows`,
+        remedy: "wait, or relax the budget",
+      }
+    );
+  const message = `${numbers}; ${listSome(sick.map(describeUnready), 3, "; ")}`;
+  const fix = `fix ${listSome(sick.map(podName))}`;
+  if (!isReady(view.pod))
+    return { message, remedy: `${fix}, or set the budget's unhealthyPodEvictionPolicy to AlwaysAllow` };
+  // Where new pods fail, a looser budget would only trade the healthy ones for more failing ones.
+  const successorsFail = sick.some(
+    (pod) => createdAt(pod) > createdAt(view.pod) && (failureOfPod(pod) ?? whyUnschedulable(pod)),
+  );
   return {
-    message: `${numbers}; ${listSome(sick.map(describeUnready), 3, "; ")}`,
-    remedy: `fix ${listSome(sick.map(podName))}, or ${alternative}`,
+    message,
+    remedy: successorsFail ? `${fix}: this pod's replacement may fail in the same way` : `${fix}, or relax the budget`,
+  };
+}
+
+function remedyAtFullStrength(budget: Budget, view: PodView): string {
+  const { namespace } = budget.pdb.metadata;
+  const operator = controllerOf(budget.pdb) ?? (isOperatorPod(view) ? view.workload.owner : undefined);
+  // An operator would restore a budget that a person edits.
+  if (operator)
+    return `waiting cannot help unless ${operator.kind} ${namespace}/${operator.name} acts: have it move the pod, or lift its budget`;
+  const { kind, name } = view.workload.owner;
+  // Under maxUnavailable or a percentage, the budget grows with each added replica.
+  const { minAvailable } = budget.pdb.spec as { minAvailable?: number | string };
+  const scale =
+    typeof minAvailable === "number" && canAddReplica(view)
+      ? `, or scale ${kind} ${namespace}/${name} to ${minAvailable + 1}`
+      : "";
+  return `waiting cannot help: relax the budget${scale}`;
+}
+
+/** The API server books an eviction in the budget before it deletes the pod, and a crash in between leaves the booking. */
+function explainBookings({ pdb, pods }: Budget, numbers: string): Pick<Wait, "message" | "remedy"> | undefined {
+  const booked = pdb.status?.disruptedPods ?? {};
+  const present = pods.filter((pod) => isLive(pod) && Object.hasOwn(booked, pod.metadata.name)).sort(byName);
+  if (present.length === 0) return undefined;
+  const until = timestamp(
+    Math.max(...present.map(({ metadata }) => parseTime(booked[metadata.name]) ?? 0)) + BOOKED_FOR,
+  );
+  return {
+    message: `${numbers}, because it still books an eviction of ${listSome(present.map(podName))} that has not happened; the booking ends at ${until}`,
+    remedy: "wait: Kubernetes drops the booking by itself",
   };
 }
 

@@ -1,18 +1,24 @@
-import type { Pod } from "../../api/k8s.js";
+// The first question about each pod: does it stay, wait, get deleted, or move?
+import type { KubeObject, Pod, StringMap } from "../../api/k8s.js";
 import { CLUSTER_API_DRAIN, SAFE_TO_EVICT } from "../../api/marks.js";
 import { controllerOf } from "../../api/objects.js";
 import { matches } from "../../api/selector.js";
 import { timestamp } from "../../api/time.js";
 import type { Rule } from "../../api/types.js";
 import type { Reason, Wait } from "../../api/waits.js";
+import type { Override } from "../policy/overrides.js";
+import { selects } from "../traffic/endpoints.js";
+import { consentFor, isSafeToEvict } from "./consent.js";
 import type { DrainContext, PodView } from "./model.js";
 import {
   clusterApiDrain,
   ignoresCordon,
   isSystemCritical,
+  type OptOut,
   optOutOf,
   podName,
   refTo,
+  runsToCompletion,
   shortUid,
   whyItStays,
 } from "./pods.js";
@@ -30,9 +36,10 @@ export interface Move {
   surge: Policy["surge"];
   /** Who accepts downtime for it, if anyone. */
   consent?: string;
+  override?: Override;
 }
 
-type Setting = Pick<DrainContext, "now" | "policy" | "startedAt" | "owners">;
+type Setting = Pick<DrainContext, "now" | "policy" | "startedAt" | "owners" | "overrides">;
 type Classifier = (view: PodView, rule: Rule | undefined, setting: Setting) => Intent | undefined;
 
 /** The first with an opinion decides, so the order is the precedence. */
@@ -41,10 +48,11 @@ const classifiers: Classifier[] = [
   cameBack,
   deleteRule,
   optedOut,
-  runsToCompletion,
+  asksToComplete,
+  overridden,
   policyRule,
+  stillWorking,
   unmanaged,
-  job,
 ];
 
 export function classify(view: PodView, setting: Setting): Intent {
@@ -53,16 +61,27 @@ export function classify(view: PodView, setting: Setting): Intent {
     const intent = classifier(view, rule, setting);
     if (intent) return intent;
   }
-  const { policy } = setting;
-  return {
-    kind: "move",
-    surge: rule?.action === "Surge" ? "Always" : policy.surge,
-    consent: consentFor(view.pod, policy),
-  };
+  return { kind: "move", surge: surgeUnder(rule, setting.policy), consent: consentFor(view, setting) };
+}
+
+function surgeUnder(rule: Rule | undefined, policy: Policy): Move["surge"] {
+  if (rule?.action === "Evict") return "Never";
+  return rule?.action === "Surge" ? "Always" : policy.surge;
+}
+
+/** A pod that only keeps room free: any other pod may preempt it, and it has no Service and no data. */
+export function isPlaceholder({ pod, services, volumeClaims, budgets }: PodView): boolean {
+  return (
+    (pod.spec.priority ?? 0) < 0 &&
+    !runsToCompletion(pod) &&
+    volumeClaims.length === 0 &&
+    budgets.length === 0 &&
+    !services.some((service) => selects(service, pod))
+  );
 }
 
 export function ruleFor(
-  { pod, namespaceLabels }: Pick<PodView, "pod" | "namespaceLabels">,
+  { pod, namespaceLabels }: { pod: KubeObject; namespaceLabels: StringMap },
   policy: Policy,
 ): Rule | undefined {
   return policy.rules.find(
@@ -104,19 +123,32 @@ function deleteRule(_view: PodView, rule: Rule | undefined): Intent | undefined 
   return rule?.action === "Delete" ? { kind: "delete", note: `rule ${rule.name}` } : undefined;
 }
 
-function optedOut({ pod }: PodView, _rule: Rule | undefined, { now }: Setting): Intent | undefined {
+function optedOut({ pod }: PodView, _rule: Rule | undefined, { now, overrides }: Setting): Intent | undefined {
   const optOut = optOutOf(pod, now);
-  if (!optOut) return undefined;
-  const { annotation, value, until } = optOut;
-  const message = `has the annotation ${annotation}: ${JSON.stringify(value)}${until ? `, which holds until ${timestamp(until)}` : ""}`;
-  const remedy = `when the pod may go: kubectl annotate pod -n ${pod.metadata.namespace} ${pod.metadata.name} ${annotation}-`;
-  return { ...waitOn(pod, "DoNotDisrupt", message, remedy), until };
+  if (!optOut || overrides.get(pod.metadata.uid)?.force) return undefined;
+  return { kind: "wait", wait: optOutWait(pod, optOut), until: optOut.until };
 }
 
-function runsToCompletion({ pod }: PodView): Intent | undefined {
-  if (pod.metadata.annotations?.[SAFE_TO_EVICT] === "on-completion")
-    return awaited(pod, `${SAFE_TO_EVICT}: on-completion`);
-  return clusterApiDrain(pod) === "wait-completed" ? awaited(pod, `${CLUSTER_API_DRAIN}: wait-completed`) : undefined;
+export function optOutWait(pod: Pod, { annotation, value, until }: OptOut): Wait {
+  const message = `has the annotation ${annotation}: ${JSON.stringify(value)}${until ? `, which holds until ${timestamp(until)}` : ""}`;
+  const remedy = `when the pod may go: kubectl annotate pod -n ${pod.metadata.namespace} ${pod.metadata.name} ${annotation}-`;
+  return waitOn(pod, "DoNotDisrupt", message, remedy).wait;
+}
+
+function asksToComplete({ pod }: PodView, _rule: Rule | undefined, { overrides }: Setting): Intent | undefined {
+  const request = requestToComplete(pod);
+  return request && !overrides.get(pod.metadata.uid)?.force ? awaited(pod, request) : undefined;
+}
+
+/** The mark by which the pod itself asks to be waited for. */
+export function requestToComplete(pod: Pod): string | undefined {
+  if (pod.metadata.annotations?.[SAFE_TO_EVICT] === "on-completion") return `${SAFE_TO_EVICT}: on-completion`;
+  return clusterApiDrain(pod) === "wait-completed" ? `${CLUSTER_API_DRAIN}: wait-completed` : undefined;
+}
+
+function overridden({ pod }: PodView, rule: Rule | undefined, { overrides, policy }: Setting): Intent | undefined {
+  const override = overrides.get(pod.metadata.uid);
+  return override && { kind: "move", surge: surgeUnder(rule, policy), consent: "lastcall override", override };
 }
 
 function policyRule({ pod }: PodView, rule: Rule | undefined): Intent | undefined {
@@ -125,23 +157,30 @@ function policyRule({ pod }: PodView, rule: Rule | undefined): Intent | undefine
   return rule?.action === "Evict" ? { kind: "move", surge: "Never", consent: `rule ${rule.name}` } : undefined;
 }
 
+function stillWorking(
+  { pod }: PodView,
+  _rule: Rule | undefined,
+  { now, startedAt, policy }: Setting,
+): Intent | undefined {
+  const owner = controllerOf(pod);
+  const until = startedAt + policy.waitForJobs;
+  if (!runsToCompletion(pod) || now >= until) return undefined;
+  const evicted = owner !== undefined || isSafeToEvict(pod);
+  const wait: Wait = {
+    reason: "WaitingForCompletion",
+    object: refTo(owner?.kind ?? "Pod", { name: (owner ?? pod.metadata).name, namespace: pod.metadata.namespace }),
+    message: evicted
+      ? `still runs; its pods are evicted at ${timestamp(until)}`
+      : "still runs, and has no controller that would run it again",
+    remedy: evicted ? "let it finish, or lower the policy's waitForJobs" : "let it finish, or delete it",
+  };
+  return { kind: "wait", wait, until };
+}
+
 function unmanaged({ pod }: PodView): Intent | undefined {
   if (controllerOf(pod) || isSafeToEvict(pod)) return undefined;
   const remedy = `delete the pod, annotate it ${SAFE_TO_EVICT}=true, or add an Evict or Skip rule`;
   return waitOn(pod, "UnmanagedPod", "has no controller, so nothing would replace it", remedy);
-}
-
-function job({ pod }: PodView, _rule: Rule | undefined, { now, startedAt, policy }: Setting): Intent | undefined {
-  const owner = controllerOf(pod);
-  const until = startedAt + policy.waitForJobs;
-  if (owner?.kind !== "Job" || now >= until) return undefined;
-  const wait: Wait = {
-    reason: "WaitingForCompletion",
-    object: refTo("Job", { name: owner.name, namespace: pod.metadata.namespace }),
-    message: `still runs; its pods are evicted at ${timestamp(until)}`,
-    remedy: "let it finish, or lower the policy's waitForJobs",
-  };
-  return { kind: "wait", wait, until };
 }
 
 function awaited(pod: Pod, cause: string): Intent {
@@ -150,14 +189,4 @@ function awaited(pod: Pod, cause: string): Intent {
 
 function waitOn(pod: Pod, reason: Reason, message: string, remedy: string): Intent & { kind: "wait" } {
   return { kind: "wait", wait: { reason, object: refTo("Pod", pod.metadata), message, remedy } };
-}
-
-function isSafeToEvict(pod: Pod): boolean {
-  return pod.metadata.annotations?.[SAFE_TO_EVICT] === "true";
-}
-
-function consentFor(pod: Pod, policy: Policy): string | undefined {
-  if (isSafeToEvict(pod)) return 'safe-to-evict: "true"';
-  if (policy.surge === "Never") return "surge: Never";
-  return policy.unsurgeable === "Evict" ? "unsurgeable: Evict" : undefined;
 }

@@ -1,3 +1,4 @@
+// What a deadline forces, and how long a terminating pod is waited for.
 import type { Node, Pod } from "../../api/k8s.js";
 import { conditionOf, createdAt } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
@@ -11,16 +12,16 @@ import type { Policy } from "../policy/policy.js";
 import { isReleased } from "../surge/release-marks.js";
 
 /** Time for the request, and for the kubelet to clean up after the grace period. */
-const MARGIN = 5 * SECOND;
+export const FORCE_MARGIN = 5 * SECOND;
 const UNREACHABLE_FOR = 5 * MINUTE;
 
 /** When windows, notBefore and limits give way. */
 export function urgentAt(deadline: number, policy: Policy, pods: Pod[]): number {
   const longestGrace = Math.max(0, ...pods.filter((pod) => !whyItStays(pod)).map(gracePeriod));
-  return deadline - Math.max(policy.deadlineLeadTime, MARGIN) - longestGrace;
+  return deadline - Math.max(policy.deadlineLeadTime, FORCE_MARGIN) - longestGrace;
 }
 
-export function deleteStep(view: PodView, note: string, disruption: "Deadline" | "DeleteRule"): PodStep {
+export function deleteStep(view: PodView, note: string, disruption: "Deadline" | "DeleteRule" | "Override"): PodStep {
   const { pod } = view;
   // The pod itself is the surplus, so that its ReplicaSet does not drop a Ready replacement in the instant between.
   const giveBack = isReleased(pod) ? { ...giveBackOf(view), surplus: [pod] } : undefined;
@@ -35,7 +36,7 @@ export function underDeadline(
 ): PodStep {
   const { pod } = step;
   if (deadline === undefined || step.route === "stay" || step.route === "delete") return step;
-  const forcedAt = deadline - gracePeriod(pod) - MARGIN;
+  const forcedAt = deadline - gracePeriod(pod) - FORCE_MARGIN;
   if (now < forcedAt) {
     const waits = step.waits?.map((wait) => ({ ...wait, forcedAt }));
     return { ...step, waits, wakeAt: nextInstant(now, [step.wakeAt, forcedAt]) };
@@ -56,7 +57,7 @@ export function terminatingStep(pod: Pod, context: DrainContext): PodStep {
   const deadAt = machineWillEnd ? presumedDeadAt(node) : undefined;
   if (now >= Math.max(graceEnds, deadAt ?? Infinity)) return { pod, route: "gone", disruption: "NotDrained" };
   if (now >= Math.max(graceEnds + SECOND, deadline ?? Infinity)) return { pod, route: "gone", disruption: "Deadline" };
-  const overdueAt = graceEnds + MARGIN;
+  const overdueAt = graceEnds + FORCE_MARGIN;
   const wakeAt = nextInstant(now, [graceEnds, graceEnds + SECOND, overdueAt, deadAt, deadline]);
   return {
     pod,

@@ -1,158 +1,175 @@
 // One bounded pass over a node's pods: what happens to each of them now.
 import type { Pod } from "../../api/k8s.js";
-import { LIMITS } from "../../api/limits.js";
 import { SURGE_RETRY } from "../../api/marks.js";
-import { byName, groupBy, isReady } from "../../api/objects.js";
+import { byName, isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
 import { nextInstant } from "../../api/time.js";
-import type { OwnerRecord } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
+import type { EvictionDeferral } from "../guard/deferrals.js";
+import { isIrreversible, putOff, waitsForPerson } from "../harm/last-steps.js";
+import { fateOfMachine, localVolumesOf, localVolumeWait, unconsentedLosses } from "../harm/local-volumes.js";
+import { judgeMachineEnd } from "../harm/machine-end.js";
+import { isTiedToNode } from "../harm/placement.js";
+import { warningsOf } from "../harm/warnings.js";
+import { abandonedSurgeStep, repairOf } from "../surge/repairs.js";
+import { placementConflict } from "../surge/placement.js";
+import { isMarked, isReleased } from "../surge/release-marks.js";
+import { whyNotSurgeable } from "../surge/surgeable.js";
+import { withTrafficDelay } from "../traffic/leave-services.js";
 import { withBackoff } from "./attempts.js";
-import { Allowances } from "./budgets.js";
 import { classify, type Intent, orderOf, ruleFor } from "./classify.js";
 import { deleteStep, terminatingStep, underDeadline } from "./deadline.js";
-import { repairOf, abandonedSurgeStep } from "../surge/give-back.js";
+import { describeOverride } from "./disruptions.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "./model.js";
-import type { EvictionDeferral } from "../guard/deferrals.js";
-import { ignoresCordon, isLive, isTerminating, optOutOf, podName, refTo, shortUid, whyItStays } from "./pods.js";
-import { isMarked, isReleased } from "../surge/release-marks.js";
-import { placementConflict, whyNotSurgeable } from "../surge/surgeable.js";
-import { type Mover, servingPods, WorkloadPass } from "./workload.js";
+import { deferredMove, moveAll } from "./movers.js";
+import { isTerminating, optOutOf, podName, refTo, whyItStays } from "./pods.js";
+import { servingPods } from "./survivors.js";
+import type { Mover } from "./workload.js";
 
-/** A step for every pod on the node, in name order. `ignoreOrder` shows each pod's route as if its turn had come. */
-export function drainSteps({ pods, views }: NodePods, context: DrainContext, ignoreOrder = false): PodStep[] {
-  const steps: PodStep[] = [];
-  const pending = new Map<PodView, Intent>();
+export { ownerRecords } from "./owners.js";
+
+/** A step for every pod on the node, in name order. `foresee` shows each pod's route as if its turn had come. */
+export function drainSteps(pods: NodePods, context: DrainContext, foresee = false): PodStep[] {
+  const setting = { ...context, foresee };
+  return withTrafficDelay(pods, setting, (unmarked) => stepsFor(unmarked, setting));
+}
+
+/** On a node that no retirement drains: moves the pods that the guard has deferred, and takes our marks off all others. */
+export function idleSteps(pods: NodePods, deferrals: readonly EvictionDeferral[], context: DrainContext): PodStep[] {
+  // The pod is given back when its deferral ends, so the surge needs no time-out of its own.
+  const patient = { ...context, deferrals, policy: { ...context.policy, surgeTimeout: Infinity } };
+  return withTrafficDelay(pods, patient, (unmarked) => idleStepsFor(unmarked, patient));
+}
+
+function stepsFor(nodePods: NodePods, context: DrainContext): PodStep[] {
+  const settled: PodStep[] = [];
+  const intents = new Map<PodView, Intent>();
   /** The pods that hold back those of a higher order. */
   const present: PodView[] = [];
-  for (const pod of pods) {
-    const view = views.get(pod.metadata.uid);
+  for (const pod of nodePods.pods) {
+    const view = nodePods.views.get(pod.metadata.uid);
     if (view && !isTerminating(pod)) {
       const intent = classify(view, context);
-      pending.set(view, intent);
+      intents.set(view, intent);
       if (intent.kind !== "stay") present.push(view);
     } else if (view && !whyItStays(pod) && ruleFor(view, context.policy)?.action !== "Skip") {
       const step = terminatingStep(pod, context);
-      steps.push(step);
+      settled.push(step);
       if (step.route === "complete") present.push(view);
-    } else steps.push({ pod, route: "stay", note: whyItStays(pod) });
+    } else settled.push({ pod, route: "stay", note: whyItStays(pod) });
   }
 
+  const decided = decideAll(intents, context.foresee ? [] : present, context);
+  const irreversible = (view: PodView, step: PodStep): boolean =>
+    !context.foresee && !context.urgent && isIrreversible(withLosses(step, view, context), view, context);
+  const obstacles = [...decided].some(([view, step]) => irreversible(view, step))
+    ? obstaclesOn(nodePods, intents, decided, context)
+    : [];
+  const steps = [...decided].map(([view, first]) => {
+    const inTurn = obstacles.length > 0 && irreversible(view, first) ? putOff(first, obstacles, context) : first;
+    const step = withBackoff(withLosses(underDeadline(inTurn, view, context), view, context), view, context);
+    return context.foresee ? { ...step, warnings: warningsOf(view, step, context) } : step;
+  });
+  return [...settled, ...steps].sort((a, b) => byName(a.pod, b.pod));
+}
+
+/** `present` are the pods whose order counts. With none, no pod waits for another's order. */
+function decideAll(intents: Map<PodView, Intent>, present: PodView[], context: DrainContext): Map<PodView, PodStep> {
   const firstOrder = Math.min(...present.map((view) => orderOf(view, context.policy)));
   const ahead = present.filter((view) => orderOf(view, context.policy) === firstOrder).map(({ pod }) => pod);
   const movers: Mover[] = [];
-  const overridden = new Set<Pod>();
+  const extras = new Map<PodView, Partial<PodStep>>();
   const decided = new Map<PodView, PodStep>();
-  for (const [view, classified] of pending) {
-    const heldBack = !ignoreOrder && orderOf(view, context.policy) > firstOrder && !isReleased(view.pod);
-    const waitsItsTurn = heldBack && (classified.kind === "move" || classified.kind === "delete");
-    const intent: Intent = waitsItsTurn ? { kind: "wait", wait: orderWait(ahead, context) } : classified;
-    const repair = repairOf(view);
+  for (const [view, own] of intents) {
+    const { pod } = view;
+    const leaves = own.kind === "move" || own.kind === "delete";
+    const comesBack = own.kind === "wait" && own.wait.reason === "ReturnsToNode";
+    const skipsOrder = isReleased(pod) || context.overrides.has(pod.metadata.uid);
+    const behind = leaves && !skipsOrder && orderOf(view, context.policy) > firstOrder;
+    const intent: Intent = behind ? { kind: "wait", wait: orderWait(ahead, context) } : own;
+    const repair = repairOf(view, context.now);
+    const deferred = comesBack ? undefined : deferredMove(view, own, context);
+    const losses = leaves && !isReleased(pod) ? unconsentedLosses(view, context) : [];
     if (repair) decided.set(view, repair);
-    else if (intent.kind === "move") movers.push({ view, move: intent });
-    else if (intent.kind === "wait" && surgesForDeadline(view, classified, context)) {
+    else if (deferred) {
+      movers.push({ view, move: deferred });
+      extras.set(view, { deferred: true });
+    } else if (losses.length > 0) {
+      decided.set(view, { pod, route: "blocked", waits: losses.map((volume) => localVolumeWait(volume, context)) });
+    } else if (intent.kind === "move") movers.push({ view, move: intent });
+    else if (intent.kind === "wait" && !comesBack && surgesForDeadline(view, own, context)) {
       movers.push({ view, move: { kind: "move", surge: "Always" } });
-      if (!waitsItsTurn) overridden.add(view.pod);
+      if (!behind) extras.set(view, { disruption: "Deadline" });
     } else decided.set(view, settle(view, intent, context));
   }
-  for (const [view, step] of move(movers, context)) {
-    decided.set(view, overridden.has(view.pod) ? { ...step, disruption: "Deadline" } : step);
-  }
-  for (const [view, step] of decided) steps.push(withBackoff(underDeadline(step, view, context), view, context));
-  return steps.sort((a, b) => byName(a.pod, b.pod));
+  for (const [view, step] of moveAll(movers, context)) decided.set(view, { ...step, ...extras.get(view) });
+  return decided;
 }
 
-/** On a node that no retirement drains: surges what the guard has claimed, and takes our marks off all else. */
-export function idleSteps({ views }: NodePods, claims: readonly EvictionDeferral[], context: DrainContext): PodStep[] {
+/** All that needs a person before the node can finish, including what pods of a later order will run into. */
+function obstaclesOn(
+  pods: NodePods,
+  intents: Map<PodView, Intent>,
+  decided: Map<PodView, PodStep>,
+  context: DrainContext,
+): Wait[] {
+  // A later pod's budget may be waiting for the earlier pods to leave, as a storage system's does.
+  const later = waitsForPerson(decideAll(intents, [], context).values()).filter(
+    ({ reason }) => reason !== "PodDisruptionBudget",
+  );
+  return [...waitsForPerson(decided.values()), ...later, ...judgeMachineEnd(pods, context).waits];
+}
+
+function idleStepsFor({ views }: NodePods, context: DrainContext): PodStep[] {
   const movers: Mover[] = [];
   const decided = new Map<PodView, PodStep>();
   for (const view of views.values()) {
     const { pod } = view;
     if (isTerminating(pod)) continue;
-    const claimed = claims.some(({ podUid, expiresAt }) => podUid === pod.metadata.uid && context.now < expiresAt);
-    const held = !context.nodeStays && optOutOf(pod, context.now) !== undefined;
-    const movable = claimed && !held && isLive(pod) && !whyNotSurgeable(view);
-    if (movable && !repairOf(view)) movers.push({ view, move: { kind: "move", surge: "Always" } });
+    const move = repairOf(view, context.now) ? undefined : deferredMove(view, classify(view, context), context);
+    if (move) movers.push({ view, move });
     else if (isMarked(pod)) decided.set(view, abandonedSurgeStep(view, context.now));
     else if (pod.metadata.annotations?.[SURGE_RETRY] !== undefined) {
       decided.set(view, { pod, route: "stay", action: { kind: "giveBack", surplus: [] }, tidies: true });
     }
   }
-  // A claim's own end gives the pod back, so the surge needs no time-out of its own.
-  const patient = { ...context, policy: { ...context.policy, surgeTimeout: Infinity } };
-  const wakeAt = nextInstant(
-    context.now,
-    claims.map(({ expiresAt }) => expiresAt),
+  for (const [view, step] of moveAll(movers, context)) decided.set(view, { ...step, deferred: true });
+  const expiries = context.deferrals.map(({ expiresAt }) => expiresAt);
+  return [...decided].map(([view, step]) =>
+    withBackoff({ ...step, wakeAt: nextInstant(context.now, [step.wakeAt, ...expiries]) }, view, context),
   );
-  return [...decided, ...move(movers, patient)].map(([view, step]) => {
-    return withBackoff({ ...step, wakeAt: nextInstant(context.now, [step.wakeAt, wakeAt]) }, view, context);
-  });
 }
 
-/** The stored records, plus one for each owner whose pods could come back, or must go one at a time. */
-export function ownerRecords(
-  { views }: NodePods,
-  context: Pick<DrainContext, "owners" | "policy" | "nodes">,
-): OwnerRecord[] {
-  const records = [...context.owners];
-  const live = [...views.values()].filter(({ pod, workload }) => isLive(pod) && workload.owner.kind !== "Pod");
-  for (const [uid, group] of groupBy(live, ({ workload }) => workload.owner.uid)) {
-    const [first] = group;
-    if (!first || records.length >= LIMITS.owners || records.some((record) => record.uid === uid)) continue;
-    const ready = servingPods(first.workload).length;
-    const goesPlainly = (view: PodView): boolean =>
-      Boolean(whyNotSurgeable(view) ?? placementConflict(view, context.nodes)) ||
-      context.policy.surge === "Never" ||
-      ruleFor(view, context.policy)?.action === "Evict";
-    if (!group.some((view) => ignoresCordon(view.pod) || (ready > 1 && goesPlainly(view)))) continue;
-    records.push({
-      uid,
-      ready,
-      pods: group
-        .map(({ pod }) => shortUid(pod))
-        .sort()
-        .slice(0, 512),
-    });
-  }
-  return records;
+/** Names the local volumes that are given up when the pod leaves, by consent or by the deadline. */
+function withLosses(step: PodStep, view: PodView, context: DrainContext): PodStep {
+  if (step.route === "stay" || fateOfMachine(context) !== "ends") return step;
+  const accepted = step.disruption === "Deadline" || unconsentedLosses(view, context).length === 0;
+  const abandons = accepted ? localVolumesOf(view, context).map(({ name }) => name) : [];
+  return abandons.length > 0 ? { ...step, abandons } : step;
 }
 
-function move(movers: Mover[], context: DrainContext): Map<PodView, PodStep> {
-  const allowances = new Allowances();
-  const steps = new Map<PodView, PodStep>();
-  // Released pods first, for the budget's sake; then those that are not Ready, which cost nothing.
-  const rank = ({ view: { pod } }: Mover): number => (isReleased(pod) ? 0 : 1 + Number(isReady(pod)));
-  const sorted = movers.toSorted((a, b) => rank(a) - rank(b) || byName(a.view.pod, b.view.pod));
-  for (const group of groupBy(sorted, ({ view }) => view.workload.owner.uid).values()) {
-    let pass: WorkloadPass | undefined;
-    for (const mover of group) {
-      pass ??= new WorkloadPass(mover.view.workload, allowances, context);
-      steps.set(mover.view, pass.decide(mover));
-    }
-  }
-  return steps;
-}
-
-/** For a pod that is held, by its own intent or by its order. */
-function surgesForDeadline(view: PodView, own: Intent, { urgent, policy, nodes }: DrainContext): boolean {
-  const willing =
-    own.kind === "wait"
-      ? own.wait.reason !== "ReturnsToNode" && policy.surge !== "Never"
-      : own.kind === "move" && own.surge !== "Never";
-  if (!urgent || !willing || whyNotSurgeable(view) || !isReady(view.pod)) return false;
+/** Near a deadline, a pod that waits, by its own intent or for its order, is replaced first where that can be done. */
+function surgesForDeadline(view: PodView, own: Intent, context: DrainContext): boolean {
+  const { urgent, policy, nodes } = context;
+  const willing = own.kind === "wait" ? policy.surge !== "Never" : own.kind === "move" && own.surge !== "Never";
+  if (!urgent || !willing || whyNotSurgeable(view) || !isReady(view.pod) || isTiedToNode(view, context)) return false;
   // With siblings and no place for a replacement it would be evicted plainly, and that can wait for the last moment.
   return isReleased(view.pod) || servingPods(view.workload).length < 2 || !placementConflict(view, nodes);
 }
 
-function settle(view: PodView, intent: Exclude<Intent, { kind: "move" }>, { now }: DrainContext): PodStep {
+function settle(view: PodView, intent: Exclude<Intent, { kind: "move" }>, { now, overrides }: DrainContext): PodStep {
   const { pod } = view;
   if (intent.kind === "delete") return deleteStep(view, intent.note, "DeleteRule");
   // It was opted out, or a rule was added, in the middle of its surge.
   const undo = isReleased(pod) ? abandonedSurgeStep(view, now) : undefined;
   const tidy = undo?.tidies ? { action: undo.action, evidence: undo.evidence } : {};
   if (intent.kind === "stay") return { pod, route: "stay", note: intent.note, ...tidy };
+  // Evicting a pod that came back would only bring the next one, so an override lets it end with the machine.
+  const override = intent.wait.reason === "ReturnsToNode" ? overrides.get(pod.metadata.uid) : undefined;
+  if (override && (override.force || !optOutOf(pod, now)))
+    return { pod, route: "gone", disruption: "Override", detail: describeOverride(override) };
   const route = needsPerson(intent.wait) ? "blocked" : "complete";
-  return { pod, route, waits: [intent.wait], wakeAt: intent.until, ...tidy };
+  return { pod, route, waits: [intent.wait, ...(undo?.waits ?? [])], wakeAt: intent.until, ...tidy };
 }
 
 function orderWait(ahead: Pod[], { node }: DrainContext): Wait {

@@ -1,7 +1,7 @@
 // What decisions about pods read, and what they return.
 import type * as k8s from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
-import type { Blocker, DisruptionReason, NodeRetirement, OwnerRecord } from "../../api/types.js";
+import type { Blocker, Disruption, DisruptionReason, NodeRetirement, OwnerRecord } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
 import type { Policy } from "../policy/policy.js";
@@ -20,7 +20,16 @@ export interface PodView {
   budgets: Budget[];
   /** Undefined for a claim that does not exist. */
   volumeClaims: (k8s.PersistentVolumeClaim | undefined)[];
+  /** The volumes that those claims are bound to. Absent or short where lastcall may not read them. */
+  volumes?: k8s.PersistentVolume[];
+  /** The Job that controls the pod, if it can be read. */
+  job?: k8s.Job;
+  /** The kinds, by plural name, that the reader was forbidden to read for this pod. */
+  unseen?: string[];
+  /** lastcall has marked the pod unready, and this view shows it as it was before. */
+  markedUnready?: boolean;
   namespaceLabels: k8s.StringMap;
+  /** Read only for a pod that may be released, or that has a negative priority. */
   services: k8s.Service[];
   networkPolicies: k8s.NetworkPolicy[];
   /** Read only while a ReplicaSet fails to create pods. */
@@ -33,9 +42,33 @@ export interface NodePods {
   views: ReadonlyMap<string, PodView>;
   /** Attached volumes that no staying pod uses. Read only once no pod has to move. */
   attachments: k8s.VolumeAttachment[];
+  /** Volumes that name this node in their affinity, whether or not a pod uses them. */
+  volumes?: NodeVolume[];
+  preemptions?: Preemption[];
 }
 
-/** Where the guard's claims come from. */
+export interface NodeVolume {
+  volume: k8s.PersistentVolume;
+  /** Undefined once the claim has been deleted. */
+  claim: k8s.PersistentVolumeClaim | undefined;
+  namespaceLabels: k8s.StringMap;
+}
+
+/** The scheduler ended a pod to make room for another. */
+export interface Preemption {
+  victim: { namespace?: string; name: string; uid?: string };
+  by: k8s.Pod;
+  /** The UID of the workload that `by` belongs to. */
+  ownerUid: string;
+  time: string;
+}
+
+/** Harm that stops nothing, and that a person should know of beforehand. */
+export interface Warning extends Pick<Wait, "object" | "message" | "remedy"> {
+  reason: "CannotBeRetried" | "LocalVolume" | "VolumeNotSeen";
+}
+
+/** Where the guard's deferrals come from. */
 export interface DeferralSource {
   deferralsOn(nodeName: string): EvictionDeferral[];
   nodeNames(): string[];
@@ -65,15 +98,19 @@ export interface DrainContext {
   releasedBy: string;
   startedAt: number;
   deadline?: number;
-  /** The deadline is near: held pods that can be surged are. */
+  /** The deadline is near, so a pod that would wait is surged if it can be. */
   urgent: boolean;
   /** A provider will end the machine, so pods on a dead node need not be waited for. */
   machineWillEnd: boolean;
+  /** The ending that applies, where it differs from the policy's. */
+  termination?: Policy["termination"];
   /** Pods are moved by surge alone. */
   surgeOnly?: boolean;
+  /** The judgement is a forecast: each pod is shown as if its turn had come. */
+  foresee?: boolean;
   nodes: readonly k8s.Node[];
   retirements: readonly NodeRetirement[];
-  /** A retirement or the guard has chosen this pod to leave. */
+  /** The pod cannot be relied on: its node is retiring, cordoned, being removed or not Ready, or it is deferred. */
   isLeaving(pod: k8s.Pod): boolean;
   /** Someone else's eviction may take this pod at any moment, in no order with ours. */
   isDeferred(pod: k8s.Pod): boolean;
@@ -87,6 +124,8 @@ export interface DrainContext {
   /** The guard's deferrals on this node. */
   deferrals: readonly EvictionDeferral[];
   owners: readonly OwnerRecord[];
+  /** What status has recorded so far. */
+  disruptions?: readonly Disruption[];
   attempts: ReadonlyMap<string, Attempt>;
   /** From the last status, so that a restart forgets no refusal. */
   blockers: readonly Blocker[];
@@ -106,6 +145,16 @@ export interface PodStep {
   waits?: Wait[];
   /** What its leaving must be recorded as. */
   disruption?: DisruptionReason;
+  /** Who asked for that disruption, and why. */
+  detail?: string;
+  /** The override passed its opt-out or its budget. */
+  forced?: boolean;
+  /** Local volumes whose loss is recorded when the pod leaves. */
+  abandons?: string[];
+  /** Only in a forecast. */
+  warnings?: Warning[];
+  /** It moves because the guard deferred someone else's eviction of it. */
+  deferred?: boolean;
   /** Its replacement is on the way. */
   surging?: boolean;
   /** The action only tidies up, so it goes ahead even in a pause. */

@@ -62,9 +62,23 @@ function isBeingStopped(pod: Pod): boolean {
   return isTerminating(pod) && (evicted || Boolean(pod.metadata.deletionGracePeriodSeconds));
 }
 
-/** Cluster API defines this as a label; an annotation is plainly meant the same way. */
+/** Cluster API's drain label, which ignores case and has two spellings for waiting. An annotation counts too. */
 export function clusterApiDrain({ metadata }: Pod): string | undefined {
-  return metadata.labels?.[marks.CLUSTER_API_DRAIN] ?? metadata.annotations?.[marks.CLUSTER_API_DRAIN];
+  const value = metadata.labels?.[marks.CLUSTER_API_DRAIN] ?? metadata.annotations?.[marks.CLUSTER_API_DRAIN];
+  return value?.toLowerCase().replace("waitcompleted", "wait-completed");
+}
+
+/** The pod does one piece of work and ends, so its siblings cannot stand in for it. */
+export function runsToCompletion(pod: Pod): boolean {
+  const { restartPolicy } = pod.spec;
+  return controllerOf(pod)?.kind === "Job" || restartPolicy === "Never" || restartPolicy === "OnFailure";
+}
+
+/** The claims that the pod mounts. An ephemeral volume's claim is made for the pod, and is deleted with it. */
+export function claimNames({ metadata, spec }: Pod, withEphemeral = false): string[] {
+  return (spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
+    return persistentVolumeClaim?.claimName ?? (ephemeral && withEphemeral ? `${metadata.name}-${name}` : []);
+  });
 }
 
 export interface OptOut {
@@ -73,17 +87,18 @@ export interface OptOut {
   until?: number;
 }
 
-/** The opt-out now in force on a pod or a node. A duration runs from a pod's start. */
+/** The opt-out now in force on a pod or a node. A duration runs from the pod's start, or from the node's creation. */
 export function optOutOf(object: KubeObject & { status?: object }, now: number): OptOut | undefined {
   const annotations = object.metadata.annotations ?? {};
-  const started = parseTime((object.status as Pod["status"])?.startTime);
+  const isNode = object.metadata.namespace === undefined;
+  const started = parseTime(isNode ? object.metadata.creationTimestamp : (object.status as Pod["status"])?.startTime);
   const optOuts: OptOut[] = [];
   for (const annotation of [marks.DO_NOT_DISRUPT, marks.KARPENTER_DO_NOT_DISRUPT]) {
     const value = annotations[annotation];
     if (value === undefined) continue;
     const ours = annotation === marks.DO_NOT_DISRUPT;
-    // Karpenter knows no days, and ignores what it cannot read. Our own annotation errs towards protecting.
-    const duration = ours || !value.includes("d") ? tryParseDuration(value) : undefined;
+    // Karpenter reads no duration on a Node and no days, and ignores what it cannot read. Ours then protects.
+    const duration = ours || (!isNode && !value.includes("d")) ? tryParseDuration(value) : undefined;
     if (duration === undefined) {
       if (ours ? value !== "false" : value === "true") optOuts.push({ annotation, value });
     } else if (duration > 0 && (started === undefined || now < started + duration)) {
@@ -123,6 +138,12 @@ export function describeUnready(pod: Pod): string {
 }
 
 function unreadyCause(pod: Pod): string | undefined {
+  const gate = pod.spec.readinessGates?.find(({ conditionType }) => conditionOf(pod, conditionType)?.status !== "True");
+  return failureOfPod(pod) ?? (gate && `readiness gate ${gate.conditionType}`);
+}
+
+/** Why one of the pod's containers cannot start or keeps ending, such as `CrashLoopBackOff`. */
+export function failureOfPod(pod: Pod): string | undefined {
   const containers = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
   for (const { ready, state, lastState } of containers) {
     // A crashing container cycles through three states. One word for all keeps status from changing with it.
@@ -133,8 +154,7 @@ function unreadyCause(pod: Pod): string | undefined {
     if (reason === "ErrImagePull") return "ImagePullBackOff";
     return reason.endsWith("BackOff") || !message ? reason : `${reason}: ${message}`;
   }
-  const gate = pod.spec.readinessGates?.find(({ conditionType }) => conditionOf(pod, conditionType)?.status !== "True");
-  return gate && `readiness gate ${gate.conditionType}`;
+  return undefined;
 }
 
 /** Enough of a UID to tell the few pods of one owner apart. */

@@ -1,0 +1,59 @@
+// The one definition of a pod that keeps a workload up while another leaves.
+import type { Node, Pod } from "../../api/k8s.js";
+import { memoize } from "../../api/memoize.js";
+import { isBeingRemoved, isReady } from "../../api/objects.js";
+import type { Workload } from "../surge/model.js";
+import { isReleased } from "../surge/release-marks.js";
+import { isInService } from "../traffic/endpoints.js";
+import type { DrainContext } from "./model.js";
+import { isServing } from "./pods.js";
+
+/** Ready, listed by its Services, and neither released nor marked unready by lastcall. Its node may be leaving. */
+export const servingPods = memoize((workload: Workload): readonly Pod[] =>
+  workload.pods.filter((pod) => serves(pod, workload)),
+);
+
+/** The pod serves, and nobody is about to take it or its node. */
+export function isSurvivor(pod: Pod, workload: Workload, context: Pick<DrainContext, "isLeaving">): boolean {
+  return !context.isLeaving(pod) && serves(pod, workload);
+}
+
+export function survivorOf(workload: Workload, context: Pick<DrainContext, "isLeaving">): Pod | undefined {
+  return workload.pods.find((pod) => isSurvivor(pod, workload, context));
+}
+
+/**
+ * The pod stays, or it leaves only when lastcall evicts it. Pods that leave one at a time may lean on such a pod, because
+ * lastcall will not take it while it is the last. A pod on a dead node, or on one that someone else drains, does not count.
+ */
+export function leavesInOurOrder(pod: Pod, context: DrainContext): boolean {
+  const { nodeName = "" } = pod.spec;
+  if (!context.isLeaving(pod) || nodeName === context.node.metadata.name) return true;
+  const host = nodesByName(context.nodes).get(nodeName);
+  if (!host || !isReady(host)) return false;
+  if (context.isDeferred(pod)) return true;
+  if (isBeingRemoved({ ...host, spec: { ...host.spec, unschedulable: false } })) return false;
+  return (
+    context.foresee === true ||
+    context.retirements.some(({ spec, status }) => spec.nodeName === nodeName && status?.phase !== "Terminated")
+  );
+}
+
+/** A sibling of `pod` that is Ready, and will count once its Services list it. */
+export function unlistedPodOf(workload: Workload, pod: Pod): Pod | undefined {
+  return workload.pods.find(
+    (other) =>
+      other.metadata.uid !== pod.metadata.uid &&
+      isServing(other) &&
+      !isReleased(other) &&
+      !isInService(other, workload),
+  );
+}
+
+export const nodesByName = memoize(
+  (nodes: readonly Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])),
+);
+
+function serves(pod: Pod, workload: Workload): boolean {
+  return isInService(pod, workload) && !isReleased(pod);
+}

@@ -1,0 +1,81 @@
+// Harm that blocks nothing, which `plan` and `audit` show beforehand.
+import type { Job } from "../../api/k8s.js";
+import { controllerOf, keyOf } from "../../api/objects.js";
+import { formatDuration } from "../../api/time.js";
+import { requestToComplete, ruleFor } from "../drain/classify.js";
+import { isSafeToEvict } from "../drain/consent.js";
+import type { DrainContext, PodStep, PodView, Warning } from "../drain/model.js";
+import { optOutOf, podName, refTo, runsToCompletion } from "../drain/pods.js";
+import { consentToLoss, fateOfMachine, localVolumesOf, localVolumeWarning } from "./local-volumes.js";
+
+const DEFAULT_BACKOFF_LIMIT = 6;
+
+export function warningsOf(view: PodView, step: PodStep, context: DrainContext): Warning[] {
+  return [...lostWork(view, step, context), ...lostVolumes(view, context)];
+}
+
+function lostWork(view: PodView, { route }: PodStep, { policy, now, deadline }: DrainContext): Warning[] {
+  const { pod, job } = view;
+  const owner = controllerOf(pod);
+  const isAwaited =
+    ruleFor(view, policy)?.action === "Wait" ||
+    requestToComplete(pod) ||
+    optOutOf(pod, now) ||
+    (!owner && !isSafeToEvict(pod));
+  const isSpared =
+    route === "stay" || (isAwaited && deadline === undefined && (route === "complete" || route === "blocked"));
+  if (!runsToCompletion(pod) || isSpared) return [];
+  const why =
+    owner?.kind === "Job" && job
+      ? whyNoRetry(job)
+      : `lastcall cannot tell whether ${owner ? `its ${owner.kind}` : "anything"} runs it again`;
+  if (!why) return [];
+  const when = isAwaited
+    ? "if it outlasts the deadline"
+    : route === "complete"
+      ? `if it outlasts waitForJobs (${formatDuration(policy.waitForJobs)})`
+      : "before it finishes";
+  return [
+    {
+      reason: "CannotBeRetried",
+      object: refTo(owner?.kind ?? "Pod", { namespace: pod.metadata.namespace, name: (owner ?? pod.metadata).name }),
+      message: `${podName(pod)} is killed ${when}, and its work ${job ? "cannot" : "may not"} be retried: ${why}`,
+      remedy: isAwaited ? "set a later deadline" : "add a Wait rule for its pods, or raise waitForJobs",
+    },
+  ];
+}
+
+function whyNoRetry({ spec, status }: Job): string | undefined {
+  const onEviction = spec.podFailurePolicy?.rules?.find(({ onPodConditions }) =>
+    onPodConditions?.some(({ type }) => type === "DisruptionTarget"),
+  );
+  if (onEviction?.action === "Ignore") return undefined;
+  if (onEviction && onEviction.action !== "Count")
+    return `its podFailurePolicy answers an eviction with ${onEviction.action}`;
+  if (spec.backoffLimitPerIndex === 0) return "its Job has backoffLimitPerIndex: 0";
+  const { backoffLimit = DEFAULT_BACKOFF_LIMIT } = spec;
+  if ((status?.failed ?? 0) < backoffLimit) return undefined;
+  return backoffLimit === 0 ? "its Job has backoffLimit: 0" : `its Job has used up its backoffLimit of ${backoffLimit}`;
+}
+
+function lostVolumes(view: PodView, context: DrainContext): Warning[] {
+  const fate = fateOfMachine(context);
+  if (fate === "returns") return [];
+  const local = localVolumesOf(view, context);
+  const lost = local.flatMap((volume) => {
+    if (fate === "unknown") return localVolumeWarning(volume, undefined, context);
+    const consent = consentToLoss(volume.claim, view.pod, view.namespaceLabels, context.policy);
+    return consent ? localVolumeWarning(volume, consent, context) : [];
+  });
+  if (!view.unseen?.includes("persistentvolumes")) return lost;
+  const unknown = view.volumeClaims.flatMap((claim): Warning | [] => {
+    if (!claim?.spec.volumeName || local.some((volume) => volume.claim === claim)) return [];
+    return {
+      reason: "VolumeNotSeen",
+      object: refTo("PersistentVolumeClaim", claim.metadata),
+      message: `the volume of the claim ${keyOf(claim.metadata)} could not be read, so it may be tied to the node or to its zone`,
+      remedy: "grant get, list and watch on persistentvolumes",
+    };
+  });
+  return [...lost, ...unknown];
+}
