@@ -1,5 +1,5 @@
 import { type CustomResourceDefinition, customResourceDefinitions } from "../../api/schema/crds.js";
-import type { KubeObject, Lease } from "../../api/k8s.js";
+import type { KubeObject } from "../../api/k8s.js";
 import { VERSION } from "../../api/marks.js";
 import { createdAt, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
@@ -7,6 +7,7 @@ import { parseTime, SECOND } from "../../api/time.js";
 import { pathText } from "../../git/documents.js";
 import { fieldPaths, type Schema } from "../../git/schema.js";
 import { LEASES, resource } from "../../kube/resources.js";
+import { isHeld } from "../status/surroundings.js";
 import { checkAbandoned } from "./abandoned.js";
 import { hasFlag, ok, type Patient, problem, type Result, warning, type Workload } from "./check.js";
 
@@ -96,9 +97,4 @@ async function isActing({ client, now }: Patient, controller: Workload | undefin
   const { items } = await client.list(LEASES, { namespace, fieldSelector: "metadata.name=lastcall" });
   // An uninstall leaves the Lease behind, so no allowance is made for a late renewal.
   return items.some((lease) => isHeld(lease, controller?.status?.readyReplicas ? now - PATIENCE : now));
-}
-
-function isHeld(lease: Lease | undefined, at: number): boolean {
-  const { holderIdentity, renewTime, leaseDurationSeconds = 0 } = lease?.spec ?? {};
-  return Boolean(holderIdentity) && (parseTime(renewTime) ?? 0) + leaseDurationSeconds * SECOND > at;
 }
