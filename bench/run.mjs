@@ -1,15 +1,20 @@
 // npm run bench [-- NAME...]
 import { availableParallelism, cpus } from "node:os";
+import { audit } from "./audit.mjs";
 import { budget, reaction, wide } from "./drain.mjs";
+import { files } from "./files.mjs";
 import { burst, guard } from "./guard.mjs";
+import { karpenter } from "./karpenter.mjs";
 import { RUNS, say } from "./rig.mjs";
 import { roll } from "./roll.mjs";
 import { scale } from "./scale.mjs";
 import { takeover } from "./takeover.mjs";
 
-const ALL = { budget, wide, reaction, takeover, roll, guard, burst, scale };
+const DEFAULT = { budget, wide, reaction, takeover, roll, guard, burst, scale, files, audit };
+// `karpenter` needs the programs in LASTCALL_PEERS, so it runs only when it is named.
+const ALL = { ...DEFAULT, karpenter };
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ALL);
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(DEFAULT);
 const unknown = names.find((name) => !Object.hasOwn(ALL, name));
 if (unknown) {
   say(`there is no benchmark ${JSON.stringify(unknown)}; choose from ${Object.keys(ALL).join(", ")}`);

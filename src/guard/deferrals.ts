@@ -1,14 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
+import type { Pod } from "../api/k8s.js";
 import { messageOf } from "../api/text.js";
 import { MINUTE, SECOND } from "../api/time.js";
 import type { DeferralSource } from "../decide/drain/model.js";
 import {
   type EvictionDeferral,
-  isEmpty,
   isLeaving,
   type Ledger,
   leavingPods,
+  needsSweep,
   nextLedgerChange,
   swept,
 } from "../decide/guard/deferrals.js";
@@ -44,12 +45,12 @@ export class Deferrals implements DeferralSource {
   private readonly listeners = new Set<(nodeName: string) => void>();
 
   constructor(private readonly sources: DeferralSources) {
-    const { ledgers, cache, fleet, signal } = sources;
+    const { ledgers, cache, signal } = sources;
     ledgers.onChange((name, current, previous) => {
       this.index(name, current, previous);
       const now = Date.now();
-      // A ledger that was left behind while no replica ran is spent already.
-      const spent = isEmpty(current) || swept(current, this.gone, now, fleet.nodes.list()) !== current;
+      // A ledger that was left behind while no replica ran may be spent already.
+      const spent = needsSweep(current, now) || current.deferrals.some(({ podUid }) => this.gone.has(podUid));
       this.sweepAt(name, spent ? now : nextLedgerChange(current, now));
     });
     cache.onPodGone((podUid) => {
@@ -137,9 +138,12 @@ export class Deferrals implements DeferralSource {
     const began = Date.now();
     this.announce(ledger.deferrals.filter(({ expiresAt }) => expiresAt <= began));
     try {
-      const gone = new Set((await Promise.all(ledger.deferrals.map((deferral) => this.ifGone(deferral)))).flat());
-      await ledgers.update(name, (current) => ({ ledger: swept(current, gone, Date.now(), fleet.nodes.list()) }));
-      const missed = ledgers.get(name)?.deferrals.some(({ podUid }) => this.gone.has(podUid) && !gone.has(podUid));
+      const reads = ledger.deferrals.map(async (deferral) => [deferral.podUid, await this.podOf(deferral)] as const);
+      const findings = { pods: new Map(await Promise.all(reads)), nodes: fleet.nodes.list() };
+      await ledgers.update(name, (current) => ({ ledger: swept(current, findings, Date.now()) }));
+      const missed = ledgers
+        .get(name)
+        ?.deferrals.some(({ podUid }) => this.gone.has(podUid) && findings.pods.get(podUid) !== null);
       this.sweepAt(name, missed ? Date.now() : this.nextChangeOf(name, began));
     } catch (error) {
       if (!signal.aborted) log.warn({ lease: name, error: messageOf(error) }, "cannot remove ended deferrals");
@@ -147,12 +151,13 @@ export class Deferrals implements DeferralSource {
     }
   }
 
-  private async ifGone({ namespace, podName: name, podUid }: EvictionDeferral): Promise<string[]> {
+  /** Null when the pod is gone, or is going. */
+  private async podOf({ namespace, podName: name, podUid }: EvictionDeferral): Promise<Pod | null> {
     const { client, cache, signal } = this.sources;
-    if (this.gone.has(podUid)) return [podUid];
+    if (this.gone.has(podUid)) return null;
     const cached = cache.peek(PODS, { namespace, name });
     const pod = cached?.metadata.uid === podUid ? cached : await client.get(PODS, { namespace, name }, { signal });
-    return pod?.metadata.uid === podUid && !pod.metadata.deletionTimestamp ? [] : [podUid];
+    return pod?.metadata.uid === podUid && !pod.metadata.deletionTimestamp ? pod : null;
   }
 }
 

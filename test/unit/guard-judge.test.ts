@@ -10,6 +10,7 @@ import { apply, decide, sourcesOf } from "./world/driver.js";
 import { isUp, START, World } from "./world/world.js";
 
 const OPTED_OUT = { annotations: { [DO_NOT_DISRUPT]: "true" } };
+const NOTHING = { pods: new Map(), nodes: [] };
 const SPREAD = {
   topologySpreadConstraints: [
     { topologyKey: "zone", whenUnsatisfiable: "DoNotSchedule", labelSelector: { matchLabels: { app: "api" } } },
@@ -69,6 +70,7 @@ test.for([
   ["an opted-out replica", { ...OPTED_OUT, on: ["old", "other"] }, "OptedOut"],
   ["an opted-out StatefulSet pod", { ...OPTED_OUT, kind: "StatefulSet" }, "OptedOut"],
   ["an opted-out pod under an Evict rule", { ...OPTED_OUT, ...rule("Evict") }, "OptedOut"],
+  ["a replica whose twin shares its node, which stays", { on: ["old", "old"], cordoned: [] }, undefined],
   ["a replica whose twin stays", { on: ["old", "other"] }, undefined],
   ["a replica whose budget keeps two", { on: ["old", "old", "old"], budget: { minAvailable: 2 } }, undefined],
   ["an opted-out StatefulSet pod on a node that stays", { ...OPTED_OUT, kind: "StatefulSet", cordoned: [] }, undefined],
@@ -224,7 +226,8 @@ async function endedForLackOfRoom() {
   const story = new Story({ cordoned: ["old", "other", "spare"] });
   await story.ask();
   story.world.now += 10 * MINUTE;
-  story.ledger = swept(story.ledger, new Set(), story.world.now, story.world.nodes);
+  const { pods, nodes, now } = story.world;
+  story.ledger = swept(story.ledger, { pods: new Map([[pods[0].metadata.uid, pods[0]]]), nodes }, now);
   return story;
 }
 
@@ -237,6 +240,12 @@ test.for([
   change(story.world);
   expect((await story.ask()).refusal).toContain("starts a replacement first");
   expect(story.ledger.deferrals).toMatchObject([{ expiresAt: story.world.now + 10 * MINUTE, renewals: 1 }]);
+});
+
+test("a new node that does not fit the pod renews nothing", async () => {
+  const story = await endedForLackOfRoom();
+  story.world.addNode("gpu").spec.taints = [{ key: "gpu", effect: "NoSchedule" }];
+  expect((await story.ask()).refusal).toBeUndefined();
 });
 
 test("an evictor that asks only every six minutes gets through after three deferrals", async () => {
@@ -263,10 +272,12 @@ test("a ledger that is swept at each of its instants ends empty", async () => {
   const story = new Story({ on: ["old", "other"], cordoned: [] });
   for (const pod of story.world.pods) await story.ask(pod);
   let { ledger } = story;
-  expect(swept(ledger, new Set(), START, [])).toBe(ledger);
-  expect(swept(ledger, new Set([ledger.deferrals[0].podUid]), START, [])).toEqual({ ...ledger, deferrals: [] });
-  for (let now = START; now !== undefined; now = nextLedgerChange(ledger, now))
-    ledger = swept(ledger, new Set(), now, []);
+  expect(swept(ledger, NOTHING, START)).toBe(ledger);
+  expect(swept(ledger, { ...NOTHING, pods: new Map([[ledger.deferrals[0].podUid, null]]) }, START)).toEqual({
+    ...ledger,
+    deferrals: [],
+  });
+  for (let now = START; now !== undefined; now = nextLedgerChange(ledger, now)) ledger = swept(ledger, NOTHING, now);
   expect(isEmpty(ledger)).toBe(true);
 });
 

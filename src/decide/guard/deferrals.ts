@@ -1,6 +1,7 @@
-import type { Node } from "../../api/k8s.js";
+import type { Node, Pod } from "../../api/k8s.js";
 import { conditionOf, isBeingRemoved, isReady } from "../../api/objects.js";
 import { MINUTE, nextInstant, parseTime, SECOND } from "../../api/time.js";
+import { whyUnfit } from "../harm/node-fit.js";
 
 /** The record that the guard refuses a pod's eviction for now, and until when. */
 export interface EvictionDeferral {
@@ -19,7 +20,7 @@ export interface EvictionDeferral {
   forgetAt: number;
   /** How many ended deferrals of this pod came before this one. */
   renewals?: number;
-  /** How many nodes could take pods when the deferral ended. */
+  /** How many nodes could take the pod when the deferral ended. */
   usableNodesAtEnd?: number;
 }
 
@@ -76,27 +77,35 @@ export function withPass(ledger: Ledger, podUid: string, now: number): Ledger {
 }
 
 /**
- * Whether a pod whose deferral has ended gets another: for a new drain, or because a node has come since the end.
+ * Whether a pod whose deferral has ended gets another: for a new drain, or because a node that fits it has come since.
  * The number of renewals is limited, so that an evictor which asks rarely still gets its way.
  */
-export function mayRenew(ended: EvictionDeferral, nodes: readonly Node[], now: number): boolean {
+export function mayRenew(ended: EvictionDeferral, pod: Pod, nodes: readonly Node[], now: number): boolean {
   const { purpose, expiresAt, forgetAt, renewals = 0, usableNodesAtEnd = Infinity } = ended;
   if (renewals >= MOST_RENEWALS) return false;
   const lastActive = forgetAt - MEMORY_MS;
   if (now > lastActive + SILENCE_MS) return true;
   if (purpose === "OptedOut") return false;
-  const usable = usableNodes(nodes);
+  const usable = usableNodes(pod, nodes);
   const readySince = (node: Node): number => parseTime(conditionOf(node, "Ready")?.lastTransitionTime) ?? 0;
   return usable.length > usableNodesAtEnd || usable.some((node) => readySince(node) >= expiresAt);
 }
 
-/** Drops what is spent, and notes the room in the cluster on deferrals that have ended. The same ledger if nothing changes. */
-export function swept(ledger: Ledger, gonePods: ReadonlySet<string>, now: number, nodes: readonly Node[]): Ledger {
+/** What a sweep has found out. `pods` is by UID, with null for a pod that is gone, and no entry for one it did not read. */
+export interface Findings {
+  pods: ReadonlyMap<string, Pod | null>;
+  nodes: readonly Node[];
+}
+
+/** Drops what is spent, and notes how many nodes fit the pod of each ended deferral. The same ledger if nothing changes. */
+export function swept(ledger: Ledger, { pods, nodes }: Findings, now: number): Ledger {
   const deferrals = ledger.deferrals
-    .filter(({ podUid, forgetAt }) => now < forgetAt && !gonePods.has(podUid))
+    .filter(({ podUid, forgetAt }) => now < forgetAt && pods.get(podUid) !== null)
     .map((deferral) => {
-      const justEnded = now >= deferral.expiresAt && deferral.usableNodesAtEnd === undefined;
-      return justEnded ? { ...deferral, usableNodesAtEnd: usableNodes(nodes).length } : deferral;
+      const pod = pods.get(deferral.podUid);
+      return pod && hasJustEnded(deferral, now)
+        ? { ...deferral, usableNodesAtEnd: usableNodes(pod, nodes).length }
+        : deferral;
     });
   const passes = Object.entries(ledger.passes).filter(([, until]) => now < until);
   const same =
@@ -114,6 +123,17 @@ export function nextLedgerChange({ deferrals, passes }: Ledger, now: number): nu
   return nextInstant(now, [...ends, ...Object.values(passes)]);
 }
 
-function usableNodes(nodes: readonly Node[]): Node[] {
-  return nodes.filter((node) => isReady(node) && !isBeingRemoved(node));
+/** Whether time alone has given a sweep something to do. */
+export function needsSweep(ledger: Ledger, now: number): boolean {
+  const { deferrals, passes } = ledger;
+  const lapsed = deferrals.some((deferral) => now >= deferral.forgetAt || hasJustEnded(deferral, now));
+  return isEmpty(ledger) || lapsed || Object.values(passes).some((until) => now >= until);
+}
+
+function hasJustEnded({ expiresAt, usableNodesAtEnd }: EvictionDeferral, now: number): boolean {
+  return now >= expiresAt && usableNodesAtEnd === undefined;
+}
+
+function usableNodes(pod: Pod, nodes: readonly Node[]): Node[] {
+  return nodes.filter((node) => isReady(node) && !isBeingRemoved(node) && !whyUnfit(node, pod));
 }

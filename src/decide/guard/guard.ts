@@ -10,6 +10,7 @@ import { isActive } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { isReleased } from "../surge/release-marks.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
+import { asBeforeMark } from "../traffic/views.js";
 import {
   deferralOn,
   type EvictionDeferral,
@@ -59,7 +60,8 @@ export function mayObject(pod: Pod): boolean {
 }
 
 export function judgeEviction(eviction: EvictionCase, ledger: Ledger): Judgement {
-  const { now, view, fleet } = eviction;
+  const { now, fleet } = eviction;
+  const view = asBeforeMark(eviction.view);
   const { pod } = view;
   if (!mayObject(pod)) return { ledger };
   const { step, context } = assessPod(eviction, ledger);
@@ -77,7 +79,8 @@ export function judgeEviction(eviction: EvictionCase, ledger: Ledger): Judgement
     return defer(pod, objection, ledger, context, deferral.renewals);
   }
   if (now < deferral.expiresAt) return { ledger, refusal: refusalText(pod, objection.text, deferral.expiresAt) };
-  if (mayRenew(deferral, fleet.nodes, now)) return defer(pod, objection, ledger, context, (deferral.renewals ?? 0) + 1);
+  if (mayRenew(deferral, pod, fleet.nodes, now))
+    return defer(pod, objection, ledger, context, (deferral.renewals ?? 0) + 1);
   return afterDeferral(pod, deferral, ledger, now);
 }
 
@@ -93,6 +96,7 @@ function assessPod({ now, node, view, fleet }: EvictionCase, ledger: Ledger): { 
     now,
     node,
     fleet,
+    podsOnly: true,
     pods: { pods: [pod], views: new Map([[pod.metadata.uid, view]]), attachments: [] },
     deferrals: [{ ...identityOf(pod, node), purpose: "Leave", expiresAt: Infinity, forgetAt: Infinity }],
     isDeferred: (uid) => leaving.has(uid),

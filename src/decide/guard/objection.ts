@@ -4,11 +4,12 @@ import { RETIREMENT } from "../../api/marks.js";
 import { isReady, keyOf } from "../../api/objects.js";
 import type { Wait } from "../../api/waits.js";
 import { overlapOf } from "../drain/budgets.js";
-import { classify } from "../drain/classify.js";
+import { classify, type Intent } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
-import { servingPods } from "../drain/workload.js";
+import { servingPods, survivorOf } from "../drain/survivors.js";
 import { isReleased } from "../surge/release-marks.js";
 import { isSettling, whyNotSurgeable } from "../surge/surgeable.js";
+import { isLastEndpoint, trafficDelayOf } from "../traffic/exposure.js";
 import type { EvictionDeferral } from "./deferrals.js";
 
 export interface Objection {
@@ -24,7 +25,7 @@ export interface Grounds {
   budgets?: PodDisruptionBudget[];
 }
 
-/** `step` is what the controller would do with the pod. */
+/** `step` is what the controller would do with the pod. A pod that lastcall has marked unready must be given as Ready. */
 export function objectionTo(view: PodView, step: PodStep, context: DrainContext): Objection | undefined {
   const { pod, workload } = view;
   const intent = classify(view, context);
@@ -32,45 +33,64 @@ export function objectionTo(view: PodView, step: PodStep, context: DrainContext)
   const optOut = intent.kind === "wait" && intent.wait.reason === "DoNotDisrupt" ? intent.wait : undefined;
   if (optOut && !context.nodeStays) return optedOut(optOut);
 
-  const unwanted = workload.replicas === 0 || workload.deployment?.metadata.deletionTimestamp !== undefined;
+  const unwanted = workload.replicas === 0 || workload.topObject?.metadata.deletionTimestamp !== undefined;
   // With two budgets the API server refuses this eviction itself, and would refuse ours too.
   if (unwanted || !isReady(pod) || overlapOf(view)) return undefined;
-  const surge = intent.kind === "move" ? intent.surge : context.policy.surge;
-  const surgeable = surge !== "Never" && !whyNotSurgeable(view);
-  const isLast = survivorOf(view, context) === undefined;
-  // A budget's refusal is not to be counted on: the budget may allow the eviction by the time that it gets there.
-  const isNeeded = step.route === "surge" || (isLast && !step.action) || isSettling(workload);
-  if (!surgeable || !isNeeded) return undefined;
+  const mover = moverOn(context.node);
+  let objection: Objection | undefined;
+  if (needsSurge(view, intent, step, context)) objection = { purpose: "Surge", text: surgeText(view, step, mover) };
+  else if (needsToLeaveServices(view, step, context)) objection = { purpose: "Leave", text: leaveText(step, mover) };
   // lastcall never evicts an opted-out pod, so on a node that stays it can only keep the pod, and not move it.
-  return optOut ? optedOut(optOut) : { purpose: "Surge", text: surgeText(view, step, context.node) };
+  return objection && optOut ? optedOut(optOut) : objection;
+}
+
+function needsSurge(view: PodView, intent: Intent, step: PodStep, context: DrainContext): boolean {
+  const surge = intent.kind === "move" ? intent.surge : context.policy.surge;
+  if (surge === "Never" || whyNotSurgeable(view)) return false;
+  // A budget's refusal is not to be counted on: the budget may allow the eviction by the time that it gets there.
+  const isExposed = !survivorOf(view.workload, context) && !step.action;
+  return step.route === "surge" || isExposed || isSettling(view.workload);
+}
+
+function needsToLeaveServices(view: PodView, step: PodStep, { policy }: DrainContext): boolean {
+  const { replicas = 1, traffic } = view.workload;
+  if (policy.spec.evictionGuard?.scope !== "Serving") return false;
+  if (trafficDelayOf(view, policy) === 0 || traffic?.unreadable) return false;
+  // A Service's last endpoint gains nothing by leaving it, unless the pod can first wait for a sibling to come back.
+  return !isLastEndpoint(view) || (replicas > 1 && step.disruption !== "Downtime");
 }
 
 export function groundsOf(view: PodView, context: DrainContext): Grounds {
   const { pod, workload, budgets } = view;
   const deployments = workload.deployment ? [workload.deployment] : [];
   if (whyNotSurgeable(view)) return { deployments };
-  const survivor = survivorOf(view, context);
+  const survivor = survivorOf(workload, context);
   if (survivor) return { deployments, pods: [survivor] };
   const others = servingPods(workload).filter(({ metadata }) => metadata.uid !== pod.metadata.uid);
   return { deployments, pods: others.slice(-2), budgets: budgets.map(({ pdb }) => pdb) };
-}
-
-function survivorOf({ workload }: PodView, context: DrainContext): Pod | undefined {
-  return servingPods(workload).find((other) => !context.isLeaving(other));
 }
 
 function optedOut({ message, remedy }: Wait): Objection {
   return { purpose: "OptedOut", text: `stays: it ${message}. Retry once that is lifted (${remedy})` };
 }
 
-function surgeText({ pod, workload: { owner } }: PodView, step: PodStep, node: Node): string {
+function surgeText({ pod, workload: { owner } }: PodView, step: PodStep, mover: string): string {
   const { note, waits: [wait] = [], route, surging } = step;
   const needed = `is still needed by ${owner.kind} ${owner.name}${route === "surge" && note ? ` (${note})` : ""}`;
-  const mover = moverOn(node);
+  if (isLeavingServices(step)) return leaveText(step, mover);
   if (isReleased(pod))
     return sentences(`${needed}, so ${mover} is waiting for its replacement, and then evicts it`, wait);
   if (surging || !wait) return sentences(`${needed}, so ${mover} starts a replacement first, and then evicts it`);
   return `${needed}, and ${mover} cannot start a replacement now. ${obstacleText(wait)}. To move it with no outage, ${wait.remedy}`;
+}
+
+function leaveText({ action, waits: [wait] = [] }: PodStep, mover: string): string {
+  const plan = `still gets requests, so ${mover} takes it out of its Services first, and then evicts it`;
+  return sentences(plan, action && !(action.kind === "evict" && action.probe) ? undefined : wait);
+}
+
+function isLeavingServices({ action, waits }: PodStep): boolean {
+  return action?.kind === "markUnready" || waits?.[0]?.reason === "LeavingService";
 }
 
 function moverOn(node: Node): string {
