@@ -59,7 +59,11 @@ function idOf({ uid, pod, reason }: Disruption): string {
   return `${uid ?? pod}${reason === "LocalVolume" ? " volumes" : ""}`;
 }
 
-function entriesOf({ pod, action, route, disruption, detail, forced, abandons }: PodStep, now: number): Disruption[] {
+/** What is recorded if the step goes through. */
+export function entriesOf(
+  { pod, action, route, disruption, detail, forced, abandons }: PodStep,
+  now: number,
+): Disruption[] {
   const leaves = route === "gone" || action?.kind === "delete" || (action?.kind === "evict" && !action.probe);
   if (!leaves) return [];
   return [
