@@ -50,7 +50,9 @@ export function retirementBreaches(retirement: NodeRetirement, previous?: NodeRe
   const ready = conditionOf(retirement, "Ready");
   const terminated = phase === "Terminated";
   const forced =
-    retirement.status?.disruptions?.some(({ reason }) => reason !== "Downtime") || retirement.status?.nodeForcedAt;
+    retirement.status?.disruptions?.some(
+      ({ reason, forced }) => forced || ["Deadline", "DeleteRule", "NotDrained"].includes(reason),
+    ) || retirement.status?.nodeForcedAt;
   const upToDate = observedGeneration === retirement.metadata.generation;
   return broken({
     ...commonRules(retirement, previous),

@@ -37,9 +37,11 @@ function awaitStart(retiring: RetiringNode, snapshot: NodeSnapshot, facts: Facts
   const { startWaits, observe, pods, now, memory } = snapshot;
   if (observe) {
     const withoutDeadline = { ...retiring, deadline: undefined };
-    const steps = pods ? assess({ ...snapshot, node: retiring.node, pods, foresee: true }, withoutDeadline).steps : [];
+    const { steps = [], end } = pods
+      ? assess({ ...snapshot, node: retiring.node, pods, foresee: true }, withoutDeadline)
+      : {};
     const foreseen = waitsOf(steps.filter(({ route }) => route === "blocked"));
-    const waits = [observing(retiring), ...(startWaits ?? []), ...foreseen];
+    const waits = [observing(retiring), ...(startWaits ?? []), ...foreseen, ...(end?.waits ?? [])];
     const podsRemaining = remainingOf(steps).length;
     return {
       facts: { ...facts, podsRemaining },
@@ -94,7 +96,7 @@ function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): 
       podsRemaining: remaining,
       nodeForcedAt: facts.nodeForcedAt ?? (overridesNode ? timestamp(now) : undefined),
       owners: context.owners.length > 0 ? [...context.owners] : undefined,
-      disruptions: disruptionsOf(retiring, snapshot, stopped ? [] : steps, pods),
+      disruptions: disruptionsOf(retiring, snapshot, stopped ? [] : steps, pods, stopped ? undefined : assessment.end),
       moved: movedRecords(retiring, stopped ? [] : steps, pods, context),
       ...drain.facts,
     },
@@ -103,6 +105,10 @@ function proceed(retiring: RetiringNode, snapshot: NodeSnapshot, known: Facts): 
       waits: [...trouble, ...(expired ? [expired] : []), ...drain.progress.waits],
       activity: drain.progress.activity || activity,
     },
+    // A new node can give a pod somewhere to go, or a volume another node to attach to.
+    watchesNodes:
+      drain.watchesNodes === true ||
+      drain.progress.waits.some(({ reason }) => reason === "NowhereToGo" || reason === "LocalVolume"),
     wakeAt: nextInstant(now, [drain.wakeAt, assessment.wakeAt, ...steps.map(({ wakeAt }) => wakeAt)]),
   };
 }
@@ -112,7 +118,7 @@ function stand(
   retiring: RetiringNode,
   snapshot: NodeSnapshot,
   pods: NodePods,
-  { gates, context, steps: planned }: Assessment,
+  { gates, context, steps: planned, end }: Assessment,
 ): Advance {
   const deferred = new Set(snapshot.deferrals.map(({ podUid }) => podUid));
   const views = new Map([...pods.views].filter(([uid]) => deferred.has(uid)));
@@ -127,19 +133,19 @@ function stand(
   const before = retiring.primary.status?.phase as Progress["phase"];
   const frozen = !gates.some(needsPerson);
   const phase = before === "Pending" || (before === "Blocked" && !frozen) ? "Draining" : before;
-  const drained = remainingOf(steps).length === 0 && pods.attachments.length === 0;
-  const waits = [...gates, ...(retiring.policyMissing ? [] : waitsOf(steps))];
+  const drained = remainingOf(steps).length === 0 && pods.attachments.length === 0 && end.waits.length === 0;
+  const waits = [...gates, ...(retiring.policyMissing ? [] : [...waitsOf(steps), ...end.waits])];
   const progress = { phase, frozen, waits, activity: "", surged: !steps.some(({ pod }) => isReleased(pod)), drained };
   return { facts: {}, progress, marks: cordon(retiring), steps };
 }
 
-function work(retiring: RetiringNode, snapshot: NodeSnapshot, { context, steps }: Assessment): Advance {
+function work(retiring: RetiringNode, snapshot: NodeSnapshot, { context, steps, end }: Assessment): Advance {
   const due = isReplacementDue(retiring, snapshot);
   const noReplacement = due ? replacementWait(retiring, snapshot) : undefined;
   if (noReplacement) return awaitReplacementNode(retiring, steps, context, noReplacement);
 
   const facts: Facts = due ? { replacedAt: timestamp(snapshot.now) } : {};
-  if (remainingOf(steps).length === 0) {
+  if (remainingOf(steps).length === 0 && end.waits.length === 0) {
     const ending = afterDrain(retiring, snapshot, context, steps);
     return { ...ending, facts: { ...facts, ...ending.facts } };
   }
@@ -147,7 +153,7 @@ function work(retiring: RetiringNode, snapshot: NodeSnapshot, { context, steps }
   const phase = surging ? "Surging" : "Draining";
   return {
     facts,
-    progress: { phase, waits: waitsOf(steps), activity: "", surged: !surging, drained: false },
+    progress: { phase, waits: [...waitsOf(steps), ...end.waits], activity: "", surged: !surging, drained: false },
     marks: cordon(retiring),
     steps,
   };

@@ -1,11 +1,13 @@
 // The one judgement of a node's pods. The controller, the guard, `plan` and `audit` all ask it, so they cannot disagree.
+import type { Node } from "../../api/k8s.js";
+import { nextInstant } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import { drainSteps, ownerRecords } from "../drain/drain.js";
 import type { DrainContext, NodePods, PodStep } from "../drain/model.js";
+import { judgeMachineEnd, type MachineEnd } from "../harm/machine-end.js";
 import { closedGates, observing } from "./gates.js";
 import { isActive, type RetiringNode } from "./retiring-node.js";
 import { drainContext, type Setting } from "./snapshot.js";
-import type { Node } from "../../api/k8s.js";
 
 export interface Situation extends Setting {
   node: Node;
@@ -26,6 +28,8 @@ export interface Assessment {
   gates: Wait[];
   wakeAt: number | undefined;
   steps: PodStep[];
+  /** What ending the machine would harm, beyond the pods that move. */
+  end: MachineEnd;
   context: DrainContext;
 }
 
@@ -46,7 +50,12 @@ export function assess(situation: Situation, retiring?: RetiringNode): Assessmen
     ...(gates.length > 0 ? { deadline: undefined, urgent: false } : { surgeOnly }),
     ...(foresee && { nodeStays: false }),
   };
-  return { gates, wakeAt: closed?.wakeAt, context, steps: drainSteps(pods, context, foresee) };
+  const steps = drainSteps(pods, context, foresee);
+  const end = judgeMachineEnd(pods, context, steps);
+  // Once the machine's end has been asked for, an opt-out or a volume that turns up can no longer hold it.
+  const tooLate = retiring?.primary.status?.terminationRequestedAt !== undefined;
+  const wakeAt = nextInstant(now, [closed?.wakeAt, end.wakeAt]);
+  return { gates, wakeAt, context, steps, end: tooLate ? { ...end, waits: [] } : end };
 }
 
 function cordoned(nodes: readonly Node[], names: string[]): Node[] {

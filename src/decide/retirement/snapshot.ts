@@ -8,6 +8,7 @@ import { type RetiringNode, isActive } from "./retiring-node.js";
 import { urgentAt } from "../drain/deadline.js";
 import type { Attempt, DrainContext, NodePods } from "../drain/model.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
+import { endingFor } from "../ending/endings.js";
 import type { Policy } from "../policy/policy.js";
 import type { MovedState } from "../rollout/health.js";
 import { termsOf } from "../policy/terms.js";
@@ -77,6 +78,8 @@ export function drainContext(
     nodeStays: !retiring && !isBeingRemoved(node),
     overrides,
     machine,
+    termination: retiring && endingFor(retiring, machine).name,
+    disruptions: status?.disruptions,
     replaced: status?.replacedAt !== undefined,
     deferrals: setting.deferrals ?? [],
     owners: status?.owners ?? [],

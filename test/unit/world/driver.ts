@@ -21,15 +21,16 @@ export function sourcesOf(world: World) {
     StatefulSet: world.apps.filter(({ kind }) => kind === "StatefulSet").map(({ owner }) => owner),
   };
   const reader = {
+    watches: true,
     find: async (kind, query) =>
       [...(byKind[kind.kind] ?? []), ...(world.others[kind.kind] ?? [])].filter((object) =>
         sliceOf(kind, query).includes(object),
       ),
   };
-  const { now, nodes } = world;
+  const { now } = world;
   const fleet = {
     now,
-    nodes,
+    nodes: [...world.nodes],
     retirements: world.retirements,
     policies: world.policies.map(resolvePolicy),
     machineOf: (node) => world.machines[node.metadata.name],
