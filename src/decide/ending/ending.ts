@@ -1,12 +1,14 @@
 // The passes between a node's last pod and its end.
 import { EXCLUDE_FROM_LOAD_BALANCERS } from "../../api/marks.js";
+import { controllerOf } from "../../api/objects.js";
 import { timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import type { DrainContext, PodStep } from "../drain/model.js";
 import { whyItStays } from "../drain/pods.js";
+import { isTiedToNode } from "../harm/placement.js";
 import { type Advance, cordon } from "../retirement/progress.js";
-import type { RetiringNode } from "../retirement/retiring-node.js";
-import type { NodeSnapshot } from "../retirement/snapshot.js";
+import { isActive, type RetiringNode } from "../retirement/retiring-node.js";
+import { drainContext, type NodeSnapshot } from "../retirement/snapshot.js";
 import { failedChecks } from "./checks.js";
 import { endingFor, handOffFor, recordOf } from "./endings.js";
 import { isPodOf, jobFor } from "./hand-off.js";
@@ -69,6 +71,22 @@ export function afterDrain(
     machine: move.step,
     wakeAt: move.wakeAt,
   };
+}
+
+/** The record, with each pod that has to leave and can come back only here. It is stored before that pod is evicted. */
+export function noteTiedPods(
+  retiring: RetiringNode,
+  snapshot: NodeSnapshot,
+  record: EndingRecord | undefined,
+): EndingRecord | undefined {
+  const { pods, machine } = snapshot;
+  if (!pods || !isActive(retiring.primary) || !endingFor(retiring, machine).nodeReturns) return record;
+  const context = drainContext(snapshot, retiring.node, retiring);
+  const tied = [...pods.views.values()].filter((view) => controllerOf(view.pod) && isTiedToNode(view, context));
+  return withTiedOwners(
+    record,
+    tied.map(({ pod }) => pod),
+  );
 }
 
 /** What the step `request` stores, before anything is approved or made. */

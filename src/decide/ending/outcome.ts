@@ -2,6 +2,7 @@
 import { conditionOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
 import type { NodeRetirement, Outcome, RetirementStatus } from "../../api/types.js";
+import { wasForced } from "../drain/disruptions.js";
 import { isTarget, whyAbsent } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { type Facts, factsOf, finalStatus } from "../status/status.js";
@@ -16,7 +17,7 @@ export function statusWithoutNode(retirement: NodeRetirement, { now, node, fleet
 
   if (isTarget({ ...retirement, spec: { ...spec, bootID: undefined } }, node)) {
     return status.startedAt
-      ? ends("TerminatedExternally", `was restarted by someone else before its ending, so it is back in service`)
+      ? ends("TerminatedExternally", "was restarted by someone else first, and is back in service")
       : ends("AlreadyGone", `has restarted since its boot ${spec.bootID}, and was left alone`);
   }
   if (!status.target)
@@ -44,7 +45,7 @@ export function statusWithNode(
 }
 
 function whatWasForced({ disruptions = [], nodeForcedAt }: Facts): string | undefined {
-  const pods = disruptions.filter(({ reason }) => reason !== "Downtime").map(({ pod }) => pod);
+  const pods = disruptions.filter(wasForced).map(({ pod }) => pod);
   if (pods.length > 0) return `${count(pods.length, "pod")} did not leave freely: ${listSome(pods)}`;
   return nodeForcedAt ? "the deadline overrode its do-not-disrupt annotation" : undefined;
 }

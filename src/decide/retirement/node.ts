@@ -7,7 +7,7 @@ import type { Wait } from "../../api/waits.js";
 import { idleSteps } from "../drain/drain.js";
 import type { PodStep } from "../drain/model.js";
 import { backInService } from "../ending/back-in-service.js";
-import { requestOf, withoutHandOffPods } from "../ending/ending.js";
+import { noteTiedPods, requestOf, withoutHandOffPods } from "../ending/ending.js";
 import { queuedAnew, statusOfFollower } from "../ending/followers.js";
 import type { EndingRecord, MachineStep } from "../ending/model.js";
 import { statusWithNode, statusWithoutNode } from "../ending/outcome.js";
@@ -106,7 +106,8 @@ function moveOn(retiring: RetiringNode, snapshot: NodeSnapshot): Move {
   const { primary, followers, policy } = retiring;
   const { now, fleet } = snapshot;
   const returned = backInService(retiring, snapshot);
-  const { facts, progress, ...next } = returned ?? advance(retiring, snapshot);
+  const { facts: known, progress, ...next } = returned ?? advance(retiring, snapshot);
+  const facts = returned ? known : { ...known, ending: noteTiedPods(retiring, snapshot, known.ending) };
   const report = returned?.outcome
     ? { status: statusWithNode(primary, facts, returned.outcome, now), wakeAt: undefined }
     : unfinishedStatus(primary, facts, { ...progress, blockedAfter: policy.blockedAfter }, now);
