@@ -138,7 +138,7 @@ describe.concurrent("under Flux", () => {
     const flux = await underFlux(cluster);
     const retirement = await flux.retire("old");
     await retirement.blockedBy("DoNotDisrupt");
-    const targets = [`drainpolicy/${cluster.id}`, `noderetirement/${retirement.name}`];
+    const targets = [`dp/${cluster.id}`, `nr/${retirement.name}`];
     for (const target of targets) expect(await cluster.lastcall(["pause", target])).toMatchObject({ code: 0 });
     await retirement.waitsFor("Paused");
     await api.annotate({ [DO_NOT_DISRUPT]: null });
@@ -165,4 +165,17 @@ describe.concurrent("under Flux", () => {
     const policy = await cluster.client.get(POLICIES, { name: cluster.id });
     expect(PAUSED in (policy?.metadata.annotations ?? {})).toBe(survives);
   });
+});
+
+// This stops every case's retirements, so it runs alone.
+test("lastcall pause --all holds a retirement that Flux applies afterwards", async ({ cluster }) => {
+  await cluster.addNode("old");
+  const flux = await underFlux(cluster);
+  expect(await cluster.lastcall(["pause", "--all"])).toMatchObject({ code: 0 });
+  const retirement = await flux.retire("old");
+  await retirement.waitsFor("Paused");
+  await flux.reapply();
+  expect([retirement.status.phase, await isCordoned(cluster, "old")]).toEqual(["Pending", false]);
+  expect(await cluster.lastcall(["resume", "--all"])).toMatchObject({ code: 0 });
+  await retirement.reaches("Terminated");
 });

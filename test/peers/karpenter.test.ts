@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { KARPENTER_DO_NOT_DISRUPT } from "../../src/api/marks.js";
 import { guard, startReplicas, TOLERATES_ALL } from "../support/guard.js";
-import { type Cluster, describe, eventually, expect } from "../support/index.js";
+import { type Cluster, consistently, describe, eventually, expect } from "../support/index.js";
 import { awayFrom, isGone, nodeOf, peerTest } from "./support/index.js";
 import { KARPENTER_FILES, NODE_CLAIMS, NODE_POOLS, nodePool, startKarpenter } from "./support/karpenter.mjs";
 
@@ -72,13 +72,8 @@ describe.concurrent("beside Karpenter", () => {
     const retirement = cluster.retire(old);
     await retirement.blockedBy("DowntimeRequired");
     await consolidate(cluster);
-    await eventually(async () =>
-      (await cluster.events()).some(
-        ({ reason, message, involvedObject }) =>
-          reason === "DisruptionBlocked" && involvedObject.name === old && message.includes(KARPENTER_DO_NOT_DISRUPT),
-      ),
-    );
-    expect([await cluster.serves(pod), db.outageMs()]).toEqual([true, 0]);
+    // Karpenter looks every 10 s, and acts 15 s after it has chosen a node. The undo below shows that it wants this one.
+    await consistently(() => cluster.serves(pod), { forMs: 75_000 });
     await retirement.delete();
     await isGone(cluster, old);
   });

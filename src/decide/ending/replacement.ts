@@ -39,11 +39,6 @@ export function isReplacementDue(retiring: RetiringNode, { now, machine }: NodeS
   );
 }
 
-export function replacementNodeOf({ primary }: RetiringNode, nodes: readonly Node[]): Node | undefined {
-  const providerID = primary.status?.machine?.replacementProviderID;
-  return providerID ? nodes.find(({ spec }) => spec.providerID === providerID) : undefined;
-}
-
 /** The added nodes that have joined. In a weighted group, several small ones can replace a large one. */
 export function replacementNodesOf({ primary }: RetiringNode, nodes: readonly Node[]): Node[] {
   const providerIDs = replacementsIn(primary.status?.machine);
@@ -93,17 +88,19 @@ function whyUnusable(replacement: Node, retiring: RetiringNode): Wait | undefine
 }
 
 /**
- * Pods stay until the new node can take them. No node is added while a pod needs a person, because it would sit idle and
- * outlive an undo. Then, and when the deadline is near, the pods that can be surged go ahead without it.
+ * Pods stay until the new node can take them. No node is added while a pod, or one of the `endWaits` on ending the
+ * machine, needs a person: it would sit idle and outlive an undo. Then, and when the deadline is near, the pods that can
+ * be surged go ahead without it.
  */
 export function awaitReplacementNode(
   retiring: RetiringNode,
   planned: PodStep[],
   context: DrainContext,
   wait: Wait,
+  endWaits: Wait[] = [],
 ): Advance {
-  const stuck = planned.some(({ waits }) =>
-    waits?.some((each) => needsPerson(each) && !LACK_OF_ROOM.includes(each.reason)),
+  const stuck = [...waitsOf(planned), ...endWaits].some(
+    (each) => needsPerson(each) && !LACK_OF_ROOM.includes(each.reason),
   );
   const putOff = stuck && !context.urgent && !retiring.primary.status?.machine;
   const steps = planned.map((step) => {
@@ -114,12 +111,12 @@ export function awaitReplacementNode(
   const deferred: Wait = {
     reason: "ReplacementNodeNotReady",
     object: refTo("Node", retiring.node.metadata),
-    message: "gets no replacement while one of its pods needs a person, because the new node would sit idle",
+    message: "gets no replacement while something on it needs a person, because the new node would sit idle",
     remedy: "resolve the other blockers, or set a deadline",
   };
   const progress = {
     phase: "Surging" as const,
-    waits: [putOff ? deferred : wait, ...waitsOf(steps)],
+    waits: [putOff ? deferred : wait, ...waitsOf(steps), ...endWaits],
     activity: "",
     surged: false,
     drained: false,
