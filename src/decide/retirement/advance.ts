@@ -142,7 +142,7 @@ function stand(
 function work(retiring: RetiringNode, snapshot: NodeSnapshot, { context, steps, end }: Assessment): Advance {
   const due = isReplacementDue(retiring, snapshot);
   const noReplacement = due ? replacementWait(retiring, snapshot) : undefined;
-  if (noReplacement) return awaitReplacementNode(retiring, steps, context, noReplacement);
+  if (noReplacement) return awaitReplacementNode(retiring, steps, context, noReplacement, end.waits);
 
   const facts: Facts = due ? { replacedAt: timestamp(snapshot.now) } : {};
   if (remainingOf(steps).length === 0 && end.waits.length === 0) {
