@@ -19,7 +19,7 @@ function following(retirements) {
     retirements: { list: () => retirements, onChange: (listener) => (change = listener) },
     queueDepth: () => 3,
   });
-  return { change, read: async () => samples(await metrics.render(NOW)) };
+  return { metrics, change, read: async () => samples(await metrics.render(NOW)) };
 }
 
 test("gauges count phases and blockers, and forget a retirement that has gone", async () => {
@@ -68,6 +68,64 @@ test("a forced pod and a duration are counted once, and not again by the next le
     'lastcall_retirement_duration_seconds_count{outcome="Forced"}': 1,
     'lastcall_retirement_duration_seconds_sum{outcome="Forced"}': 90,
   });
+});
+
+test("a disruption counts when its act succeeds: not for each try, and not for each retirement of the node", async () => {
+  const { metrics, change, read } = following([]);
+  const entry = { pod: "a/db-0", uid: "1", reason: "Downtime" };
+  const [calm, trying] = [[], [entry]].map((disruptions) => ({ phase: "Draining", disruptions }));
+  for (let tries = 0; tries < 7; tries++) change(retirement("a", trying), retirement("a", calm));
+  expect((await read())['lastcall_pod_disruptions_total{reason="Downtime"}']).toBe(0);
+
+  metrics.countDisruption(entry);
+  const givenUp = { pod: "a/web", uid: "2", reason: "NotDrained" };
+  const both = { phase: "Draining", disruptions: [entry, givenUp] };
+  for (const name of ["a", "follower"]) {
+    change(retirement(name, both), retirement(name, trying));
+    change(retirement(name, { ...both, finishedAt: ago(0) }), retirement(name, both));
+  }
+  expect(await read()).toMatchObject({
+    'lastcall_pod_disruptions_total{reason="Downtime"}': 1,
+    'lastcall_pod_disruptions_total{reason="NotDrained"}': 1,
+  });
+});
+
+test("a blocker counts for the namespaces of its cause and of its pods", async () => {
+  const blockers = [
+    { reason: "PodDisruptionBudget", object: { namespace: "pay" }, pods: ["pay/a"], since: ago(90), stalled: true },
+    { reason: "PodDisruptionBudget", object: { namespace: "pay" }, since: ago(30), stalled: true },
+    { reason: "WaitingForOrder", object: { kind: "Node" }, pods: ["etl/b", "pay/c"], since: ago(5) },
+  ];
+  const series = await following([retirement("a", { phase: "Blocked", blockers })]).read();
+  expect(Object.entries(series).filter(([name]) => name.includes("namespace="))).toEqual([
+    ['lastcall_blockers_by_namespace{namespace="pay",reason="PodDisruptionBudget"}', 2],
+    ['lastcall_blockers_by_namespace{namespace="etl",reason="WaitingForOrder"}', 1],
+    ['lastcall_blockers_by_namespace{namespace="pay",reason="WaitingForOrder"}', 1],
+    ['lastcall_blocker_stalled_seconds{namespace="pay",reason="PodDisruptionBudget"}', 90],
+  ]);
+  expect(series['lastcall_blockers{reason="PodDisruptionBudget"}']).toBe(2);
+});
+
+test("each policy has its counts, its stage and its halt, and loses them when it is deleted", async () => {
+  const rollout = { unhealthy: [{ kind: "Deployment", namespace: "pay", name: "api" }] };
+  const policies = [
+    { metadata: { name: "a" }, spec: {}, status: { stage: "Halted", nodes: 9, blocked: 5, rollout } },
+    { metadata: { name: "tolerant" }, spec: { rollout: { maxUnhealthyWorkloads: 1 } }, status: { rollout } },
+  ];
+  const { metrics, read } = following([retirement("alone", { phase: "Terminated", rollout })]);
+  metrics.followPolicies({ list: () => policies });
+  expect(await read()).toMatchObject({
+    'lastcall_policy_nodes{policy="a"}': 9,
+    'lastcall_policy_retirements{policy="a",state="blocked"}': 5,
+    'lastcall_policy_stage{policy="a",stage="Halted"}': 1,
+    'lastcall_policy_halted{policy="a",reason="WorkloadUnhealthy"}': 1,
+    'lastcall_policy_halted{policy="tolerant",reason="WorkloadUnhealthy"}': 0,
+    'lastcall_policy_halted{policy="(none)",reason="WorkloadUnhealthy"}': 1,
+    'lastcall_workload_unhealthy{policy="tolerant",namespace="pay",kind="Deployment",workload="api"}': 1,
+    lastcall_paused_all: 0,
+  });
+  policies.shift();
+  expect(Object.keys(await read()).join()).not.toContain('policy="a"');
 });
 
 test("a conflict or a budget's refusal is no API error, and silence is", async () => {

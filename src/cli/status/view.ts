@@ -174,8 +174,8 @@ export function showRetirement(output: Output, retirement: NodeRetirement, now: 
   if (disruptions.length > 0) {
     output.line();
     output.table(
-      ["DISRUPTED POD", "WHY", "WHEN"],
-      disruptions.map(({ pod, reason, time }) => [pod, reason, time]),
+      ["DISRUPTED POD", "WHY", "WHEN", ...(disruptions.some(({ detail }) => detail) ? ["DETAIL"] : [])],
+      disruptions.map(({ pod, reason, time, detail = "" }) => [pod, reason, time, detail]),
     );
   }
   if (isUnseen(retirement, now)) output.line({ text: UNSEEN, colour: "yellow" });

@@ -177,8 +177,8 @@ export class RolloutLoop {
   }
 }
 
-function idOf({ holder }: HaltScope, { uid, at }: MovedWorkload): string {
-  return `${holder.metadata.uid} ${uid} ${at}`;
+function idOf({ holder, settings }: HaltScope, { uid, at }: MovedWorkload): string {
+  return `${holder.metadata.uid} ${settings.watchFor} ${uid} ${at}`;
 }
 
 /** What a pass reads of either kind. Counts and blockers, which change all the time, are not part of it. */

@@ -22,7 +22,17 @@ export interface MetricSources {
 
 const PHASES: Phase[] = ["Pending", "Surging", "Draining", "Blocked", "Terminated"];
 const OUTCOMES: Outcome[] = ["Retired", "Forced", "TerminatedExternally", "Rebooted", "Returned"];
-const DISRUPTIONS: DisruptionReason[] = ["Deadline", "DeleteRule", "Downtime", "NotDrained"];
+const DISRUPTIONS: DisruptionReason[] = [
+  "Deadline",
+  "DeleteRule",
+  "Downtime",
+  "NotDrained",
+  "Killed",
+  "LocalVolume",
+  "Override",
+  "Preempted",
+];
+const WITHOUT_AN_ACT = new Set<string>(["NotDrained", "Preempted"] satisfies DisruptionReason[]);
 /** Far more than the pods that can be disrupted between an act and the end of its retirement. */
 const DISRUPTIONS_REMEMBERED = 20_000;
 const DURATION_BUCKETS = [10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600];
@@ -156,9 +166,9 @@ export class Metrics {
 
   private countChange(current: NodeRetirement, previous: NodeRetirement): void {
     if (previous.status?.finishedAt) return;
-    // A pod that was given up had no act to count it. Once the retirement has finished, every entry is a fact.
+    // A pod that was given up or preempted had no act to count it. Once the retirement has finished, every entry is a fact.
     for (const disruption of current.status?.disruptions ?? []) {
-      const isCertain = disruption.reason === "NotDrained" || current.status?.finishedAt !== undefined;
+      const isCertain = WITHOUT_AN_ACT.has(disruption.reason) || current.status?.finishedAt !== undefined;
       const isOfThisTerm = (parseTime(disruption.time) ?? Infinity) + SECOND > this.leadingSince;
       if (isCertain && isOfThisTerm) this.countDisruption(disruption);
     }

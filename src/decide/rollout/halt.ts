@@ -43,10 +43,12 @@ export function watchedMoves({ holder, settings, retirements }: HaltScope, now: 
   // A replacement may be made as late as watchFor after the move, and then has watchFor to start.
   const oldest = now - 2 * settings.watchFor - MINUTE;
   const records = retirements.flatMap((retirement) => {
-    const { finishedAt } = retirement.status ?? {};
-    if (settings.watchFor === 0 || (parseTime(finishedAt) ?? now) < oldest) return [];
+    const finishedAt = parseTime(retirement.status?.finishedAt) ?? Infinity;
+    if (settings.watchFor === 0 || finishedAt < oldest) return [];
     const from = Math.max(resumedAt, isActive(retirement) ? 0 : oldest);
-    return movesOf(retirement, holder).filter(({ healthy, at }) => healthy && Date.parse(at) >= from);
+    return movesOf(retirement, holder)
+      .filter(({ healthy, at }) => healthy && Date.parse(at) >= from)
+      .map((move) => ({ ...move, finishedAt }));
   });
   return [...groupBy(records, ({ uid }) => uid).values()].flatMap((moves) => {
     const [latest] = moves.sort((a, b) => compareText(b.at, a.at));
@@ -88,7 +90,7 @@ export function decideHalt(scope: HaltScope, moves: WatchedMove[], seen: Observa
     instants.push(wakeAt);
     // The first message stands, because every waiting retirement quotes it.
     const known = unhealthy.get(move.uid);
-    const { returnedAt: _returnedAt, ...record } = move;
+    const { finishedAt: _finishedAt, returnedAt: _returnedAt, ...record } = move;
     if (harm && (!known || (known.neverRan && !harm.neverRan)))
       unhealthy.set(move.uid, { ...record, ...harm, message: plainText(harm.message, LIMITS.message) });
   }

@@ -17,8 +17,13 @@ export interface MovedState {
   pods: Pod[];
 }
 
-/** A move under watch. `returnedAt` is when its node came back from a reboot, and Infinity while that is awaited. */
-export type WatchedMove = MovedWorkload & { returnedAt?: number };
+/** A move under watch. Each instant is Infinity while it is still to come. */
+export interface WatchedMove extends MovedWorkload {
+  /** When its retirement finished. A pod with a long grace period is replaced long after the act. */
+  finishedAt?: number;
+  /** When its node came back from a reboot. */
+  returnedAt?: number;
+}
 
 export interface Watch {
   now: number;
@@ -56,7 +61,8 @@ export function examine(move: WatchedMove, state: MovedState, watch: Watch): Exa
     return Math.max(createdAt(pod), hasOtherNode ? 0 : returnedAt) + SECOND + watchFor;
   };
   const replacements = state.pods
-    .filter((pod) => !isTerminating(pod) && isReplacement(pod, move) && createdAt(pod) < endsAt)
+    .filter((pod) => !isTerminating(pod) && isReplacement(pod, move))
+    .filter((pod) => createdAt(pod) <= Math.max(endsAt, move.finishedAt ?? 0))
     .filter((pod) => !isReleased(pod) && !watch.isExcused(pod))
     .sort(byName);
   const failures = replacements.flatMap((pod) => {
@@ -70,7 +76,8 @@ export function examine(move: WatchedMove, state: MovedState, watch: Watch): Exa
   const harm = isShort ? (worst?.harm ?? (now >= endsAt ? neverMade(move, state, watchFor) : undefined)) : undefined;
   const instants = [endsAt, ...replacements.filter((pod) => !isReady(pod)).map(watchedUntil)];
   const wakeAt = nextInstant(now, instants);
-  return { harm, isOver: !harm && wakeAt === undefined, wakeAt };
+  const isLeaving = isShort && state.pods.some((pod) => isTerminating(pod));
+  return { harm, isOver: !harm && !isLeaving && wakeAt === undefined, wakeAt };
 }
 
 /** The last instant at which the workload is known to have been unwell. Infinity while it still is. */

@@ -4,8 +4,9 @@ import { LIMITS } from "../../api/limits.js";
 import { createdAt, isReady } from "../../api/objects.js";
 import type { MovedWorkload, RolloutStatus } from "../../api/schema/rollout.js";
 import { MINUTE, parseTime, SECOND, timestamp } from "../../api/time.js";
+import { isPlaceholder } from "../drain/classify.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "../drain/model.js";
-import { isLive, shortUid } from "../drain/pods.js";
+import { isLive, runsToCompletion, shortUid } from "../drain/pods.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import { isReleased, replicaSetOwner } from "../surge/release-marks.js";
 import { isMarkedUnready } from "../traffic/leaving-marks.js";
@@ -62,9 +63,8 @@ export function lastExitAt({ status }: Pod): number | undefined {
 }
 
 /** Nothing replaces a bare pod, a pod that runs to completion may end, and a placeholder may stay Pending. */
-function isReplaced({ pod, workload }: PodView): boolean {
-  const keepsRunning = (pod.spec.restartPolicy ?? "Always") === "Always" && workload.owner.kind !== "Job";
-  return workload.owner.kind !== "Pod" && keepsRunning && (pod.spec.priority ?? 0) >= 0;
+function isReplaced(view: PodView): boolean {
+  return view.workload.owner.kind !== "Pod" && !runsToCompletion(view.pod) && !isPlaceholder(view);
 }
 
 function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext): MovedWorkload {
