@@ -27,4 +27,8 @@ export const SCENARIOS = {
     summary: "a roll onto a bad image halts after its canary",
     load: () => import("../../sandbox/demo/bad-image.js"),
   },
+  reboot: {
+    summary: "two nodes ask for a reboot, and each comes back in turn with no outage",
+    load: () => import("../../sandbox/demo/reboot.js"),
+  },
 } satisfies Record<string, Scenario>;
