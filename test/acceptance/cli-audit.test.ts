@@ -47,7 +47,7 @@ test("before lastcall is installed, audit gives each workload one row, worst fir
     reason: expect.stringMatching(/^DowntimeRequired: .*queue-0/),
     remedy: expect.stringContaining("Evict"),
   });
-  expect(row("api").reason).toMatch(/would run twice.*emptyDir data behind \(cache\)/);
+  expect(row("api").reason).toMatch(/would run twice.*emptyDir data would go \(cache\)/);
   expect(row("web").reason).not.toMatch(/twice|emptyDir/);
   const requests = proxy.requests.map(({ method, path }) => `${method} ${path}`).filter((text) => text !== "GET /apis");
   expect(requests.filter((text, index) => !text.startsWith("GET ") || requests.indexOf(text) < index)).toEqual([]);

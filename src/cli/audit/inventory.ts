@@ -19,8 +19,6 @@ const CLUSTER_SCOPED = new Set([
 ]);
 
 export class Inventory implements Reader {
-  /** The kinds that this account may not list. They read as empty. */
-  readonly forbidden = new Set<Resource>();
   private readonly indexes = new Map<string, Promise<Index>>();
 
   /** With a namespace, nothing of any other is read. `onRead` hears how many objects of a kind have arrived. */
@@ -34,8 +32,11 @@ export class Inventory implements Reader {
     const kind = `${resource.apiVersion}/${resource.plural}`;
     const index = this.indexes.get(kind) ?? this.list(resource).then((objects) => new Index(objects));
     this.indexes.set(kind, index);
+    const candidates = (await index).candidates(query) as T[];
+    // The index has answered in full, and a caller may remember its work by the array.
+    if (!(query.name ?? query.nodeName ?? query.ownerUid ?? query.labels)) return candidates;
     const { includes } = sliceOf(resource, query);
-    return ((await index).candidates(query) as T[]).filter(
+    return candidates.filter(
       (object) => (!query.namespace || object.metadata.namespace === query.namespace) && includes(object),
     );
   }
@@ -56,9 +57,8 @@ export class Inventory implements Reader {
       const namespace = CLUSTER_SCOPED.has(resource.kind) ? undefined : this.namespace;
       return (await this.client.list(resource, { namespace, keep })).items;
     } catch (error) {
-      if (hasCode(error, 403)) this.forbidden.add(resource);
-      else if (!hasCode(error, 404)) throw error;
-      return [];
+      if (hasCode(error, 404)) return [];
+      throw error;
     }
   }
 }
@@ -73,11 +73,10 @@ class Index {
 
   /** The shortest list that is sure to hold every match. */
   candidates({ namespace, name, nodeName, ownerUid, labels }: Query): KubeObject[] {
-    const lists = [this.all];
+    const lists = [namespace ? this.lookUp("namespace", namespace) : this.all];
     if (name) lists.push(this.lookUp("name", name));
     if (nodeName) lists.push(this.lookUp("nodeName", nodeName));
     if (ownerUid) lists.push(this.lookUp("owner", ownerUid));
-    if (namespace) lists.push(this.lookUp("namespace", namespace));
     for (const [key, value] of namespace ? Object.entries(labels?.matchLabels ?? {}) : []) {
       lists.push(this.lookUp(`label ${key}`, keyOf({ namespace, name: value })));
     }

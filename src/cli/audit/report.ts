@@ -5,9 +5,10 @@ import { count, listSome } from "../../api/text.js";
 import { VERDICTS, type Verdict } from "../../decide/audit/verdicts.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
-import { NAMESPACES, NODES, PODS, POLICIES, VOLUMES } from "../../kube/resources.js";
+import { hasCode } from "../../kube/errors.js";
+import { NAMESPACES, NODES, PODS, POLICIES, type Resource, VOLUMES } from "../../kube/resources.js";
 import type { Reader } from "../../snapshot/reader.js";
-import { blindSpots, refuseIfBlind } from "../shared/blind-spots.js";
+import { blindSpots, tolerating } from "../shared/blind-spots.js";
 import { withOwners } from "../shared/owners.js";
 import { Inventory } from "./inventory.js";
 import type { Progress } from "./progress.js";
@@ -38,21 +39,21 @@ export interface Report {
 
 export async function makeReport(client: KubeClient, request: Request, progress: Progress): Promise<Report> {
   const { namespace } = request;
-  const inventory = new Inventory(client, namespace, ({ plural }, amount) =>
-    progress.show(() => `Read ${amount} ${plural}`),
-  );
+  const onRead = ({ plural }: Resource, amount: number): void => progress.show("Read", amount, plural);
+  const forbidden = new Set<Resource>();
+  const inventory = tolerating(new Inventory(client, namespace, onRead), forbidden);
   const [listed, policies, pods] = await Promise.all([
     inventory.find(NODES, {}),
     inventory.find(POLICIES, {}),
-    inventory.find(PODS, {}),
+    inventory.find(PODS, {}).catch((error: unknown) => {
+      throw hasCode(error, 403) && !namespace ? new Error(`${error.message}; pass -n to audit one namespace`) : error;
+    }),
   ]);
-  refuseIfBlind(inventory.forbidden, namespace);
-  if (namespace && pods.length === 0) await refuseAbsent(inventory, namespace);
-  const seesNodes = !inventory.forbidden.has(NODES);
+  if (namespace && pods.length === 0) await refuseAbsent(inventory, namespace, forbidden);
+  const seesNodes = !forbidden.has(NODES);
   if (request.nodes && !seesNodes) throw new Error("--nodes needs the right to list nodes");
-  // Volumes are read only for some pods, and the report should say in any case whether they can be.
-  if (!seesNodes) await inventory.find(VOLUMES, {});
-  const nodes = seesNodes ? listed.sort(byName) : standInNodes(pods);
+  if (!seesNodes) forbidden.add(VOLUMES);
+  const nodes = seesNodes ? listed.toSorted(byName) : standInNodes(pods);
   const reader = seesNodes ? inventory : withoutPlacement(inventory);
 
   return withOwners(client, async ({ machineOf, unread }) => {
@@ -60,12 +61,11 @@ export async function makeReport(client: KubeClient, request: Request, progress:
     const hosts = new Set(pods.map(({ spec }) => spec.nodeName));
     const chosen = chooseNodes(nodes, request.nodes).filter(({ metadata }) => !namespace || hosts.has(metadata.name));
     const judge = (some: Node[]): Promise<Survey> =>
-      survey(reader, fleet, some, (amount) => progress.show(() => `Judged ${amount} of ${some.length} nodes`));
+      survey(reader, fleet, some, (amount) => progress.show("Judged", amount, `of ${some.length} nodes`));
     const { workloads, nodeBlockers, remark } = await narrowed(await judge(chosen), request.selector, chosen, judge);
-    refuseIfBlind(inventory.forbidden, namespace);
 
     const { rows: ofNodes, notes: onNodes } = aboutNodes(nodeBlockers, !namespace && !request.selector);
-    const notes = [...remark, ...onNodes, ...blindSpots(inventory.forbidden), ...(seesNodes ? unread : [])];
+    const notes = [...remark, ...onNodes, ...blindSpots(forbidden), ...(seesNodes ? unread : [])];
     const own = workloads.map(rowOf);
     const report: Report = { rows: [...ofNodes, ...own], summary: summaryOf(own, ofNodes), notes };
     if (request.by) {
@@ -82,10 +82,9 @@ export async function makeReport(client: KubeClient, request: Request, progress:
   });
 }
 
-async function refuseAbsent(inventory: Inventory, name: string): Promise<void> {
+async function refuseAbsent(inventory: Reader, name: string, forbidden: Set<Resource>): Promise<void> {
   const found = await inventory.find(NAMESPACES, { name });
-  if (found.length === 0 && !inventory.forbidden.has(NAMESPACES))
-    throw new Error(`there is no namespace named ${name}`);
+  if (found.length === 0 && !forbidden.has(NAMESPACES)) throw new Error(`there is no namespace named ${name}`);
 }
 
 function chooseNodes(nodes: Node[], selector: LabelSelector | undefined): Node[] {

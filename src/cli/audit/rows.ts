@@ -42,19 +42,20 @@ export function rowOf({ owner: { namespace, kind, name }, verdict, worst, pods }
   );
   const reasons = [
     ...(blockers.length > 0 ? blockers.map(describe) : [fateOf(worst)]),
-    ...cautions.map(({ message }) => `it ${message}`),
+    ...cautions.map(({ message }) => message),
   ];
   // What lifts a blocker comes alone, because it may end in a command that someone will copy.
   const remedies = (blockers.length > 0 ? blockers : cautions).flatMap(({ remedy }) => remedy ?? []);
-  if (verdict === "downtime") remedies.unshift(AVOID_DOWNTIME);
+  if (verdict === "downtime" && worst.downtime) remedies.unshift(AVOID_DOWNTIME);
   return { namespace, kind, name, verdict, reason: paragraph(reasons), remedy: paragraph(remedies) };
 }
 
-/** A row for each thing that stops whole nodes: an opted-out Node, or a policy that is Stalled or halted. */
+/** A row for each thing that stops whole nodes: an opted-out Node, a volume that no pod mounts, or a halted policy. */
 export function nodeRows(blockers: Survey["nodeBlockers"]): Row[] {
   return firstOfEach(blockers, ({ wait }) => blockerKey(wait)).map(({ wait, node, policyName }) => {
-    const isPolicys = wait.object.kind !== "Node" && policyName !== undefined;
-    const subject = isPolicys ? { kind: "DrainPolicy", name: policyName } : { kind: "Node", name: node };
+    // A halt names the workload that caused it, and that workload has a row of its own.
+    const halted = policyName === undefined ? { kind: "Node", name: node } : { kind: "DrainPolicy", name: policyName };
+    const subject = wait.object.namespace ? halted : { kind: wait.object.kind, name: wait.object.name };
     return {
       namespace: "",
       ...subject,
@@ -70,9 +71,9 @@ function describe(wait: Wait): string {
   return wait.reason === wait.object.kind ? cause : `${wait.reason}: ${cause}`;
 }
 
-function fateOf({ verdict, route, note, waits: [wait] }: PodVerdict): string {
+function fateOf({ downtime, route, note, waits: [wait] }: PodVerdict): string {
   const why = note ?? wait?.message;
-  const fate = verdict === "downtime" ? `its last Ready pod is ${FATES[route]}` : FATES[route];
+  const fate = downtime ? `its last Ready pod is ${FATES[route]}` : FATES[route];
   return why ? `${fate} (${why})` : fate;
 }
 

@@ -1,5 +1,6 @@
 // What takes the nodes' place when the account may not list them, as a namespace's viewer may not.
 import type { KubeObject, Node, Pod } from "../../api/k8s.js";
+import { ApiError } from "../../kube/errors.js";
 import * as kinds from "../../kube/resources.js";
 import type { Query, Reader } from "../../snapshot/reader.js";
 
@@ -13,7 +14,7 @@ export function standInNodes(pods: Pod[]): Node[] {
   }));
 }
 
-/** Stand-in nodes have no labels, so a pod that asked for any would seem to fit nowhere. */
+/** Stand-in nodes have no labels, so a pod or a volume that asked for any would seem to fit nowhere. */
 export function withoutPlacement(reader: Reader): Reader {
   const unplaced = ({ spec, ...pod }: Pod): Pod => ({
     ...pod,
@@ -21,7 +22,8 @@ export function withoutPlacement(reader: Reader): Reader {
   });
   return {
     async find<T extends KubeObject>(resource: kinds.Resource<T>, query: Query): Promise<T[]> {
-      if (resource.kind === kinds.VOLUMES.kind) return [];
+      if (resource.kind === kinds.VOLUMES.kind)
+        throw new ApiError(403, { message: "a volume cannot be placed without nodes" });
       if (resource.kind !== kinds.PODS.kind) return reader.find(resource, query);
       return (await reader.find(kinds.PODS, query)).map(unplaced) as KubeObject[] as T[];
     },

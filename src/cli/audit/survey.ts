@@ -5,6 +5,7 @@ import type { Wait } from "../../api/waits.js";
 import { auditNode, type PodVerdict, type Verdict, worseFirst } from "../../decide/audit/verdicts.js";
 import { termsOf } from "../../decide/policy/terms.js";
 import type { FleetView } from "../../decide/retirement/gate.js";
+import type { Workload } from "../../decide/surge/model.js";
 import { readNodePods } from "../../snapshot/pods.js";
 import type { Reader } from "../../snapshot/reader.js";
 
@@ -37,10 +38,15 @@ export async function survey(
 ): Promise<Survey> {
   const verdicts: PodVerdict[] = [];
   const nodeBlockers: Survey["nodeBlockers"] = [];
+  const read = new Map<string, Promise<Workload>>();
   for (const [index, node] of nodes.entries()) {
     const { name } = node.metadata;
     const { policy } = termsOf(node, [], fleet.policies);
-    const { blockers, pods, policyName } = auditNode(node, await readNodePods(reader, name, { policy }), fleet);
+    const { blockers, pods, policyName } = auditNode(
+      node,
+      await readNodePods(reader, name, { policy, workloads: read }),
+      fleet,
+    );
     verdicts.push(...pods);
     nodeBlockers.push(...blockers.map((wait) => ({ node: name, policyName, wait })));
     onJudged?.(index + 1);

@@ -26,6 +26,7 @@ import { blockerKey } from "../../decide/status/status.js";
 import { readNodePods } from "../../snapshot/pods.js";
 import type { Reader } from "../../snapshot/reader.js";
 import type { ShownBlocker } from "../shared/blockers.js";
+import { sentence } from "../shared/output.js";
 import { deadlineWarnings } from "./deadlines.js";
 
 export interface PodForecast {
@@ -95,7 +96,11 @@ export async function forecast(reader: Reader, known: FleetView, concerned: Node
   const companionsOf = companions(retiringNodes, fleet, admission);
   for (const { retiring, pods } of cases.values()) {
     const preview = previewNode(retiring.node, pods, fleet, companionsOf(retiring), admission);
-    if (preview) result.nodes.push(nodeForecast(retiring, preview));
+    if (!preview) continue;
+    result.nodes.push(nodeForecast(retiring, preview));
+    result.warnings.push(
+      ...preview.cautions.map(({ message, remedy = "" }) => `${sentence(message)} ${sentence(remedy)}`),
+    );
   }
   const withPods = [...cases.values()].map(({ retiring, pods }) => ({ retiring, pods: pods.pods }));
   result.warnings.push(...deadlineWarnings(withPods, fleet), ...canaryWarnings(retiringNodes));

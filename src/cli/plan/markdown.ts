@@ -62,7 +62,7 @@ function section(node: NodeForecast, folded: boolean): string {
 }
 
 function warningBullet({ pods, kind, message, remedy }: ReturnType<typeof podWarningsOf>[number]): string {
-  const what = escaped(sentence(`${pods.length > 1 ? "Each" : "It"} ${message}`));
+  const what = escaped(sentence(message));
   return `- **Warning: ${kind}** (${escaped(pods.join(", "))}). ${what}\n  _${escaped(sentence(remedy))}_`;
 }
 

@@ -37,7 +37,7 @@ function showNode(output: Output, node: NodeForecast): void {
   for (const { pods, kind, message, remedy } of podWarningsOf(node)) {
     output.line();
     output.line([{ text: "Warning", colour: "yellow" }, pods.join(", "), { text: `(${kind})`, colour: "dim" }], 2);
-    output.line(`${pods.length > 1 ? "Each" : "It"} ${message}`, 4);
+    output.line(sentence(message), 4);
     output.line(sentence(remedy), 4);
   }
 }

@@ -18,19 +18,12 @@ const ESSENTIAL: kinds.Resource[] = [
 const CONSEQUENCES: Record<string, string> = {
   Node: "every node is taken as healthy, and whether a pod fits on another is not checked",
   DrainPolicy: "the built-in defaults are assumed, and the cluster's rules may give other verdicts",
-  PersistentVolume: "a volume that is tied to its node, which blocks as LocalVolume, is not noticed",
+  PersistentVolume: "a volume that is tied to its node is noticed only if its storage class says so",
   Namespace: "rules that select namespaces, and the pre-stop-sleep label, are not taken into account",
 };
 
 /** Kinds that bear on no verdict. */
 const HARMLESS: kinds.Resource[] = [kinds.VOLUME_ATTACHMENTS, kinds.QUOTAS, SURGE_HOLDER];
-
-export function refuseIfBlind(forbidden: ReadonlySet<kinds.Resource>, namespace: string | undefined): void {
-  const missing = ESSENTIAL.filter((resource) => forbidden.has(resource)).map(({ plural }) => plural);
-  if (missing.length === 0) return;
-  const scope = namespace ? `in the namespace ${namespace}` : "in all namespaces; pass -n to audit one";
-  throw new Error(`this account may not list ${missing.join(", ")} ${scope}`);
-}
 
 export function blindSpots(forbidden: ReadonlySet<kinds.Resource>): string[] {
   return [...forbidden]
@@ -44,10 +37,12 @@ export function tolerating(reader: Reader, forbidden: Set<kinds.Resource>): Read
   return {
     async find<T extends KubeObject>(resource: kinds.Resource<T>, query: Query): Promise<T[]> {
       try {
-        return forbidden.has(resource) ? [] : await reader.find(resource, query);
+        return await reader.find(resource, query);
       } catch (error) {
         if (!hasCode(error, 403) || ESSENTIAL.includes(resource)) throw error;
         forbidden.add(resource);
+        // The snapshot notes this refusal itself, and then judges each volume by its claim.
+        if (resource.kind === kinds.VOLUMES.kind) throw error;
         return [];
       }
     },

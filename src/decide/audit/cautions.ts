@@ -1,12 +1,11 @@
 // What a pod's owner should know about its move, although nothing blocks it.
 import { isReady } from "../../api/objects.js";
 import { listSome } from "../../api/text.js";
-import type { DrainContext, PodStep, PodView } from "../drain/model.js";
+import type { DrainContext, PodStep, PodView, Warning } from "../drain/model.js";
 import { mayDropRequests } from "../traffic/exposure.js";
 
 export interface Caution {
-  kind: "DropsRequests" | "RunsTwice" | "EmptyDir";
-  /** Its subject is the pod. */
+  kind: "DropsRequests" | "RunsTwice" | "EmptyDir" | Warning["reason"];
   message: string;
   remedy?: string;
 }
@@ -16,8 +15,13 @@ type Check = (step: PodStep, view: PodView, context: DrainContext) => Caution | 
 const CHECKS: Check[] = [dropsRequests, runsTwice, losesEmptyDir];
 
 export function cautionsOf(step: PodStep, view: PodView | undefined, context: DrainContext): Caution[] {
-  if (!view || step.route === "stay" || step.route === "gone") return [];
-  return CHECKS.flatMap((check) => check(step, view, context) ?? []);
+  const harms = (step.warnings ?? []).map(cautionFrom);
+  if (!view || step.route === "stay" || step.route === "gone") return harms;
+  return [...harms, ...CHECKS.flatMap((check) => check(step, view, context) ?? [])];
+}
+
+export function cautionFrom({ reason, message, remedy }: Warning): Caution {
+  return { kind: reason, message, remedy };
 }
 
 function dropsRequests(
@@ -28,16 +32,18 @@ function dropsRequests(
   // A pod that is not Ready gets no requests, and one that goes with downtime loses them all anyway.
   const handsOver = (route === "surge" || route === "evict") && disruption !== "Downtime" && isReady(pod);
   const risk = handsOver ? mayDropRequests(view, policy) : undefined;
-  return risk && { kind: "DropsRequests", message: `may drop requests: it ${risk.reason}`, remedy: risk.remedy };
+  return (
+    risk && { kind: "DropsRequests", message: `requests may be dropped: the pod ${risk.reason}`, remedy: risk.remedy }
+  );
 }
 
 function runsTwice({ route }: PodStep, { workload }: PodView): Caution | undefined {
   if (route !== "surge" || workload.replicas !== 1) return undefined;
-  return { kind: "RunsTwice", message: "is a single replica, and would run twice while its replacement starts" };
+  return { kind: "RunsTwice", message: "its single replica would run twice while its replacement starts" };
 }
 
 function losesEmptyDir({ pod }: PodStep): Caution | undefined {
   const names = (pod.spec.volumes ?? []).filter(({ emptyDir }) => emptyDir).map(({ name }) => name);
   if (names.length === 0) return undefined;
-  return { kind: "EmptyDir", message: `would leave its emptyDir data behind (${listSome(names)})` };
+  return { kind: "EmptyDir", message: `its emptyDir data would go (${listSome(names)})` };
 }

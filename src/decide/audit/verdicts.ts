@@ -6,7 +6,7 @@ import { timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
 import type { NodePods, Route } from "../drain/model.js";
-import { isLive } from "../drain/pods.js";
+import { isLive, podName } from "../drain/pods.js";
 import type { FleetView } from "../retirement/gate.js";
 import { closedGates } from "../retirement/gates.js";
 import { type PodPreview, previewNode } from "../retirement/preview.js";
@@ -29,13 +29,15 @@ export interface PodVerdict {
   verdict: Verdict;
   route: Route;
   note: string | undefined;
+  /** Its workload has no Ready pod for a while. */
+  downtime: boolean;
   /** For a blocked pod, what blocks it. */
   waits: Wait[];
   cautions: Caution[];
 }
 
 export interface NodeAudit {
-  /** What would keep the node from starting until someone acts. */
+  /** What would keep the node from starting, or its machine from ending, until someone acts. */
   blockers: Wait[];
   policyName: string | undefined;
   pods: PodVerdict[];
@@ -55,21 +57,29 @@ export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "re
   const admission = { startWaits: new Map([[name, blockers]]), wakeAt: undefined };
   const preview = previewNode(node, pods, fleet, [], admission);
   const running = (preview?.pods ?? []).filter(({ pod }) => isLive(pod) && !pod.metadata.annotations?.[MIRROR_POD]);
+  const { policyName, endWaits = [] } = preview ?? {};
+  const names = new Set(running.map(({ pod }) => podName(pod)));
+  const unowned = endWaits.filter((wait) => !wait.pods?.some((each) => names.has(each)));
   return {
-    blockers,
-    policyName: preview?.policyName,
+    blockers: [...blockers, ...unowned],
+    policyName,
     pods: running.map((fate) => {
-      const { pod, route, note, waits, cautions } = fate;
+      const { pod, route, note, downtime, cautions } = fate;
       const workload = pods.views.get(pod.metadata.uid)?.workload;
       const owner = workload ? { ...workload.owner, uid: (workload.top ?? workload.owner).uid } : directOwner(pod);
+      // A pod that stays can still keep the machine from ending, by its opt-out or its volume.
+      const atEnd = endWaits.filter((wait) => wait.pods?.includes(podName(pod)));
+      const verdict = atEnd.length > 0 ? "blocked" : verdictOf(fate);
+      const waits = atEnd.length === 0 || route === "blocked" ? [...fate.waits, ...atEnd] : atEnd;
       return {
         pod,
         owner,
         ownerObject: workload?.topObject,
-        policyName: preview?.policyName,
-        verdict: verdictOf(fate),
+        policyName,
+        verdict,
         route,
         note,
+        downtime,
         waits,
         cautions,
       };
@@ -77,10 +87,11 @@ export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "re
   };
 }
 
-export function verdictOf({ route, downtime, cautions }: Pick<PodPreview, "route" | "downtime" | "cautions">): Verdict {
+function verdictOf({ route, downtime, cautions }: PodPreview): Verdict {
+  const has = (kind: Caution["kind"]): boolean => cautions.some((caution) => caution.kind === kind);
   if (route === "blocked") return "blocked";
-  if (downtime) return "downtime";
-  return cautions.some(({ kind }) => kind === "DropsRequests") ? "dropsRequests" : "safe";
+  if (downtime || has("CannotBeRetried")) return "downtime";
+  return has("DropsRequests") ? "dropsRequests" : "safe";
 }
 
 /** Negative when `a` is the worse. */

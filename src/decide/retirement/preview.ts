@@ -3,7 +3,7 @@ import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { needsPerson, type Wait } from "../../api/waits.js";
-import { type Caution, cautionsOf } from "../audit/cautions.js";
+import { type Caution, cautionFrom, cautionsOf } from "../audit/cautions.js";
 import { type Admission, admit, type FleetView } from "./admission.js";
 import { assess } from "./assess.js";
 import { expiredDeadline } from "./gates.js";
@@ -20,7 +20,7 @@ export interface PodPreview {
   note?: string;
   /** Its workload has no Ready pod for a while. */
   downtime: boolean;
-  /** When a deadline deletes it, if it is still held then. */
+  /** When a deadline deletes it, if it is still there then. */
   forcedAt?: number;
   waits: Wait[];
   cautions: Caution[];
@@ -33,6 +33,10 @@ export interface NodePreview {
   pods: PodPreview[];
   /** All that stops it, of both kinds. Empty: the way is clear. */
   blockers: Wait[];
+  /** What the machine's end would wait for, once every moving pod has left. Also among `blockers`. */
+  endWaits: Wait[];
+  /** Harm at the machine's end that concerns none of the moving pods. */
+  cautions: Caution[];
   machine: Machine | undefined;
 }
 
@@ -52,18 +56,21 @@ export function previewNode(
   const retiring = retiringNodeOf(node, retirements, fleet.policies, fleet.now);
   if (!retiring) return undefined;
   const machine = fleet.machineOf(node);
-  const { gates, steps, context } = assess(
-    { now: fleet.now, node, pods, fleet, machine, together, foresee: true },
-    retiring,
-  );
+  const {
+    gates,
+    steps,
+    context,
+    end: machineEnd,
+  } = assess({ now: fleet.now, node, pods, fleet, machine, together, foresee: true }, retiring);
   const expired = expiredDeadline(retiring).wait;
   const nodeWaits = isActive(retiring.primary)
     ? [...gates, ...(expired ? [expired] : [])]
     : (admission.startWaits.get(nodeName) ?? []);
   // With its policy gone, nothing says how its pods would leave.
-  const blocked =
-    retiring.policyMissing && isActive(retiring.primary) ? [] : steps.filter(({ route }) => route === "blocked");
-  // Near a deadline, a held pod is surged if it can be, and is deleted if not.
+  const hasTerms = !(retiring.policyMissing && isActive(retiring.primary));
+  const blocked = hasTerms ? steps.filter(({ route }) => route === "blocked") : [];
+  const end = hasTerms ? machineEnd : { waits: [], warnings: [] };
+  // Near a deadline, a blocked pod is surged if it can be, and is deleted if not.
   const isDoomed = ({ pod, route, waits }: PodStep): boolean => {
     const view = pods.views.get(pod.metadata.uid);
     const isForced = route === "blocked" && waits?.[0]?.forcedAt !== undefined && view !== undefined;
@@ -79,6 +86,8 @@ export function previewNode(
   return {
     policyName: retiring.policyName,
     nodeWaits,
+    endWaits: end.waits,
+    cautions: end.warnings.map(cautionFrom),
     machine,
     pods: steps.map((step) => {
       const { pod, route, note, disruption, waits = [], action } = step;
@@ -88,6 +97,6 @@ export function previewNode(
       const cautions = cautionsOf(step, pods.views.get(pod.metadata.uid), context);
       return { pod, route, note, downtime, forcedAt, waits: own, cautions };
     }),
-    blockers: [...nodeWaits.filter(needsPerson), ...waitsOf(blocked)],
+    blockers: [...nodeWaits.filter(needsPerson), ...waitsOf(blocked), ...end.waits],
   };
 }
