@@ -1,8 +1,8 @@
 import { POD_TEMPLATE_HASH, RELEASE, RELEASED } from "../../src/api/marks.js";
 import { conditionOf, controllerOf, isReady } from "../../src/api/objects.js";
-import { BUDGETS, DEPLOYMENTS, PODS, QUOTAS, REPLICA_SETS, SERVICES } from "../../src/kube/resources.js";
+import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, SERVICES } from "../../src/kube/resources.js";
 import { type Cluster, consistently, describe, eventually, expect, test } from "../support/index.js";
-import { isReleased, midSurge, recordPods, uidsOf } from "../support/stories.js";
+import { isReleased, limitPods, midSurge, recordPods, uidsOf } from "../support/stories.js";
 import type { Workload } from "../support/workload.js";
 
 const ZONE = "topology.kubernetes.io/zone";
@@ -21,19 +21,6 @@ const addZones = (cluster: Cluster, zones: Record<string, string>) =>
 async function deleteReplicaSet({ client, namespace }: Cluster) {
   const [replicaSet] = (await client.list(REPLICA_SETS, { namespace })).items;
   await client.delete(REPLICA_SETS, replicaSet.metadata);
-}
-
-async function limitPods(cluster: Cluster, pods: number) {
-  await cluster.apply({
-    apiVersion: "v1",
-    kind: QUOTAS.kind,
-    metadata: { name: "few-pods" },
-    spec: { hard: { pods } },
-  });
-  await eventually(async () => {
-    const quota = await cluster.client.get(QUOTAS, { namespace: cluster.namespace, name: "few-pods" });
-    expect(quota).toMatchObject({ status: { hard: { pods: String(pods) } } });
-  });
 }
 
 describe.concurrent("a released pod", () => {
@@ -263,4 +250,35 @@ describe.concurrent("a surge", () => {
     await app.settles(3);
     expect(app.nodes()).toEqual(["a", "b", "c"]);
   });
+
+  test("gives way under anti-affinity with matchLabelKeys too, since the old pod's own term repels", async ({
+    cluster,
+  }) => {
+    await addZones(cluster, { old: "a", spare: "a", other: "b" });
+    const terms = [{ topologyKey: ZONE, labelSelector, matchLabelKeys: [POD_TEMPLATE_HASH] }];
+    const podSpec = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: terms } } };
+    const app = await cluster.deploy({ name: "app", on: ["old", "other"], podSpec, pdb });
+    await cluster.policy({ surge: "Always" });
+    await cluster.retire("old").reaches("Terminated");
+    await app.settles(2);
+    expect(app.outageMs()).toBe(0);
+  });
+
+  test.for([
+    ["without", undefined],
+    ["with", [POD_TEMPLATE_HASH]],
+  ] as const)(
+    "is the only way off a node under a hard spread over hosts, %s matchLabelKeys",
+    async ([, matchLabelKeys], { cluster }) => {
+      await cluster.addNodes("old", "b", "c");
+      const topologyKey = "kubernetes.io/hostname";
+      const spread = { topologyKey, maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", labelSelector, matchLabelKeys };
+      const podSpec = { topologySpreadConstraints: [spread] };
+      const app = await cluster.deploy({ name: "app", replicas: 6, podSpec, pdb: { maxUnavailable: 1 } });
+      expect(app.pods("old")).toHaveLength(2);
+      const record = recordPods(cluster);
+      await cluster.retire("old").reaches("Terminated");
+      expect(record.fewestReady).toBe(6);
+    },
+  );
 });

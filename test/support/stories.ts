@@ -1,6 +1,8 @@
+import { expect } from "vitest";
 import type { Node, Pod } from "../../src/api/k8s.js";
 import { RELEASED } from "../../src/api/marks.js";
 import { isReady } from "../../src/api/objects.js";
+import { QUOTAS } from "../../src/kube/resources.js";
 import type { Cluster } from "./cluster.js";
 import type { Workload, WorkloadOptions } from "./workload.js";
 
@@ -69,4 +71,18 @@ export async function boundVolume(cluster: Cluster) {
     { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name: "data" }, spec: claim },
   ]);
   return { name: "data", persistentVolumeClaim: { claimName: "data" } };
+}
+
+/** A quota on the number of pods in the case's namespace. */
+export async function limitPods(cluster: Cluster, pods: number) {
+  await cluster.apply({
+    apiVersion: "v1",
+    kind: QUOTAS.kind,
+    metadata: { name: "few-pods" },
+    spec: { hard: { pods } },
+  });
+  await cluster.eventually(async () => {
+    const quota = await cluster.client.get(QUOTAS, { namespace: cluster.namespace, name: "few-pods" });
+    expect(quota).toMatchObject({ status: { hard: { pods: String(pods) } } });
+  });
 }

@@ -5,7 +5,7 @@ import { controllerOf } from "../../api/objects.js";
 import type { PodStep } from "../../decide/drain/model.js";
 import type { Evidence } from "../../decide/surge/model.js";
 import { isLive } from "../../decide/drain/pods.js";
-import { BUDGETS, DEPLOYMENTS, PODS, type Resource } from "../../kube/resources.js";
+import { BUDGETS, PODS, type Resource } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 
 /** For the first step of a batch, all that the batch relies on: its own acts will change much of that. */
@@ -35,10 +35,9 @@ export async function isStillCurrent(live: LiveReader, evidence: Evidence[]): Pr
       );
     }
   };
-  for (const { pods, objects = [], deployments, budgets, members } of evidence) {
+  for (const { pods, objects = [], budgets, members } of evidence) {
     check(PODS, pods);
     for (const { resource, object } of objects) check(resource, [object], hasSameSpec);
-    check(DEPLOYMENTS, deployments, hasSameSpec);
     check(BUDGETS, budgets);
     if (members && !checks.has("members")) checks.set("members", hasJustThese(live, members));
   }

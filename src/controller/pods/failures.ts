@@ -15,6 +15,13 @@ export class WriteUndone extends Error {
   }
 }
 
+/** No webhook refused the dry run, so the real eviction would simply have ended the pod, and was not sent. */
+export class NotIntercepted extends Error {
+  constructor() {
+    super("no webhook intercepts its eviction");
+  }
+}
+
 /** Each try of a release that is undone costs a pod, so the backoff starts where six failures would have brought it. */
 const UNDONE_FAILURES = 6;
 
@@ -28,7 +35,7 @@ export function attemptAfter(
   // Marking is the first part of an eviction, and backs off as one.
   const evicts = action.kind === "evict" || action.kind === "markUnready";
   const kind = evicts ? "evict" : action.kind;
-  const wait = error instanceof WriteUndone ? undoneWait(pod, error) : explainRefusal(kind, pod, refusalOf(error));
+  const wait = waitAfter(error, kind, pod);
   const earlier = before?.kind === kind && before.wait?.reason === wait?.reason ? before.failures : 0;
   const blamesBudget = evicts && (!wait || (action.kind === "evict" && action.probe === true));
   return {
@@ -49,6 +56,11 @@ export function isUnanswered(error: unknown): boolean {
 /** A webhook can deny with any code, so only the API server's text tells. */
 export function isDeniedByWebhook(error: unknown): boolean {
   return error instanceof ApiError && /admission webhook "[^"]+" denied/.test(error.message);
+}
+
+function waitAfter(error: unknown, kind: PodAction["kind"], pod: Pod): Wait | undefined {
+  if (error instanceof NotIntercepted) return undefined;
+  return error instanceof WriteUndone ? undoneWait(pod, error) : explainRefusal(kind, pod, refusalOf(error));
 }
 
 function undoneWait(pod: Pod, { message }: WriteUndone): Wait {

@@ -3,23 +3,23 @@ import type { PodStep } from "../../decide/drain/model.js";
 import type { Eviction, GiveBack, PodAction } from "../../decide/surge/model.js";
 import type { Notice } from "../runtime/events.js";
 
-export function noticeOf(done: PodAction, { note, disruption }: PodStep, nodeName: string): Notice | undefined {
+export function noticeOf(done: PodAction, step: PodStep, nodeName: string): Notice | undefined {
   switch (done.kind) {
     case "release":
       return {
         type: "Normal",
         reason: "Surging",
-        message: `Keeps serving until a replacement is Available off node ${nodeName}: ${note}. Until then its owner does not count it, and may say Available=False`,
+        message: `Keeps serving until a replacement is Available off node ${nodeName}: ${step.note}. Until then its owner does not count it, and may say Available=False`,
       };
     case "giveBack":
       return done.replicaSet && givenBack(done);
     case "evict":
-      return evicted(done, disruption, nodeName);
+      return evicted(done, step, nodeName);
     case "delete":
       return {
         type: "Warning",
         reason: "Forced",
-        message: `Deleted from node ${nodeName}, past budgets and opt-outs, by ${note}`,
+        message: `Deleted from node ${nodeName}, past budgets and opt-outs, by ${step.note}`,
       };
     default:
       return undefined;
@@ -36,10 +36,12 @@ function givenBack({ retry }: GiveBack): Notice {
   };
 }
 
-function evicted({ abrupt }: Eviction, disruption: PodStep["disruption"], nodeName: string): Notice {
+function evicted({ abrupt }: Eviction, { disruption, detail }: PodStep, nodeName: string): Notice {
   const causes: Partial<Record<string, string>> = {
     Downtime: ", with downtime",
     Deadline: ", because the deadline is near",
+    Killed: ", before it finished",
+    Override: `, by ${detail}`,
   };
   const cause = disruption ? (causes[disruption] ?? ` (${disruption})`) : "";
   const risk = abrupt ? `. It did not leave its Services first, so requests may have failed: ${abrupt}` : "";

@@ -1,7 +1,7 @@
 import type { Pod } from "../../api/k8s.js";
 import { groupBy } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
-import { disruptionOf } from "../../decide/drain/disruptions.js";
+import { entriesOf } from "../../decide/drain/disruptions.js";
 import type { NodePods, PodStep } from "../../decide/drain/model.js";
 import { podName } from "../../decide/drain/pods.js";
 import type { PodAction } from "../../decide/surge/model.js";
@@ -170,10 +170,10 @@ export class PodRunner {
     if (done.kind === "giveBack") this.holdBackIfUndone(pod, memory);
     const notice = noticeOf(done, step, run.nodeName);
     if (notice) events.record(PODS, pod, notice);
-    if (disruption && (done.kind === "evict" || done.kind === "delete")) {
-      memory.happened.push(disruptionOf(pod, disruption, clock.now()));
-      run.onDisruption(step);
-    }
+    if (done.kind !== "evict" && done.kind !== "delete") return;
+    // A probe that was accepted is an eviction like any other.
+    memory.happened.push(...entriesOf({ ...step, action: { kind: done.kind } }, clock.now()));
+    if (disruption) run.onDisruption(step);
   }
 
   /** Our release of the pod was damaged, and the pod given back for that. Released again at once, it would loop. */

@@ -22,7 +22,7 @@ import { hasCode } from "../../kube/errors.js";
 import { PODS, REPLICA_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { ControllerContext } from "../runtime/context.js";
-import { isDeniedByWebhook, isUnanswered, WriteUndone } from "./failures.js";
+import { isDeniedByWebhook, isUnanswered, NotIntercepted, WriteUndone } from "./failures.js";
 import type { Holders } from "./holders.js";
 
 type Action<Kind> = PodAction & { kind: Kind };
@@ -49,6 +49,7 @@ export class PodWrites {
         await this.giveBack(pod, action);
         break;
       case "evict":
+        if (action.ifIntercepted) await this.assertIntercepted(pod);
         await this.evict(pod, action.announce);
         break;
       case "delete":
@@ -90,6 +91,11 @@ export class PodWrites {
     // The release only saves time, so the pod leaves without it if it fails.
     if (action.release) await this.release(marked, action.release).catch(() => undefined);
     return action;
+  }
+
+  private async assertIntercepted(pod: Pod): Promise<void> {
+    const refusal = await this.context.client.evict(pod, { dryRun: true }).catch((error: unknown) => error);
+    if (!isDeniedByWebhook(refusal)) throw new NotIntercepted();
   }
 
   private async editMark(pod: Pod, { mark, restoresReady }: Action<"editMark">): Promise<void> {

@@ -8,8 +8,6 @@ import type { GiveBack, Workload } from "./model.js";
 import { isLive } from "../drain/pods.js";
 import { cameAfter, isAdopter, isReleased, releaseMarkOf, replicaSetOwner, type SurgeRetry } from "./release-marks.js";
 
-export { abandonedSurgeStep, repairOf } from "./repairs.js";
-
 /** The pod's own ReplicaSet, found by UID. Nothing about it is taken from the mark. */
 export function replicaSetOf({ pod, workload }: PodView): ReplicaSet | undefined {
   const owner = replicaSetOwner(pod);

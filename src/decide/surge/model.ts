@@ -49,6 +49,8 @@ export interface Eviction {
   budgetVersion?: string;
   /** The budget allows nothing, and the eviction is only tried because an operator may be waiting for that. */
   probe?: boolean;
+  /** Only if a dry run shows that a webhook refuses it, and so means to move the pod itself. */
+  ifIntercepted?: boolean;
   /** Written on the pod first, so that no sibling relies on it if the answer is lost. */
   announce?: LeavingMark;
   /** Why the pod does not leave its Services first, although it should. */
@@ -82,7 +84,6 @@ export interface Count {
 export interface Evidence {
   pods?: k8s.Pod[];
   objects?: ObjectVersion[];
-  deployments?: k8s.Deployment[];
   budgets?: k8s.PodDisruptionBudget[];
   /** The ReplicaSet controls these pods, and no others. */
   members?: { replicaSet: k8s.ReplicaSet; pods: k8s.Pod[] };

@@ -2,19 +2,16 @@
 import type { Node, Pod, PodSpec, TopologyTerm } from "../../api/k8s.js";
 import { POD_TEMPLATE_HASH } from "../../api/marks.js";
 import { isReady } from "../../api/objects.js";
-import { matches, meets, requirementsOf } from "../../api/selector.js";
+import { meets, requirementsOf } from "../../api/selector.js";
 import { reallyAllows } from "../drain/budgets.js";
 import type { DrainContext, PodView } from "../drain/model.js";
 import { isLive, whyUnschedulable } from "../drain/pods.js";
-import { isInService } from "../traffic/endpoints.js";
+import { servingPods } from "../drain/survivors.js";
+import { whyUnfit } from "../harm/node-fit.js";
 import { canDropHash } from "./hash-label.js";
-import { cameAfter, isReleased, releaseMarkOf } from "./release-marks.js";
+import { cameAfter, releaseMarkOf } from "./release-marks.js";
 
-type Spread = NonNullable<PodSpec["topologySpreadConstraints"]>[number] & {
-  minDomains?: number;
-  nodeAffinityPolicy?: string;
-  nodeTaintsPolicy?: string;
-};
+type Spread = NonNullable<PodSpec["topologySpreadConstraints"]>[number];
 
 /** Why a replacement is better placed once the old pod has gone, if it is. */
 export function placementConflict(view: PodView, nodes: readonly Node[]): string | undefined {
@@ -49,9 +46,7 @@ export function isCrowdedOut(view: PodView, context: DrainContext): boolean {
   if (spreads.length + repulsions.length === 0 || !budgets.every(reallyAllows)) return false;
   const mark = releaseMarkOf(pod);
   const stuck = workload.pods.some((other) => isLive(other) && whyUnschedulable(other) && cameAfter(mark, other));
-  const covered = workload.pods.some(
-    (other) => !isReleased(other) && isInService(other, workload) && !context.isDeferred(other),
-  );
+  const covered = servingPods(workload).some((other) => !context.isDeferred(other));
   return stuck && covered && placementConflict(view, context.nodes) !== undefined;
 }
 
@@ -92,9 +87,7 @@ function hasPlace(pod: Pod, present: Pod[], nodes: readonly Node[], { spreads, r
     }),
     ...spreads.map((term) => spreadTest(term, pod, present, nodes)),
   ];
-  return nodes.some(
-    (node) => isReady(node) && isWanted(node, pod) && isOpenTo(node, pod) && tests.every((test) => test(node)),
-  );
+  return nodes.some((node) => isReady(node) && isOpenTo(node, pod) && tests.every((test) => test(node)));
 }
 
 function spreadTest(term: Spread, pod: Pod, present: Pod[], nodes: readonly Node[]): (node: Node) => boolean {
@@ -124,25 +117,12 @@ function domainOf(node: Node, topologyKey: string): string | undefined {
   return node.metadata.labels?.[topologyKey];
 }
 
-function isWanted({ metadata: { labels, name } }: Node, { spec }: Pod): boolean {
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  const wanted = terms?.some(
-    ({ matchExpressions, matchFields = [] }) =>
-      matches({ matchExpressions }, labels) && matchFields.every((field) => meets(field, { "metadata.name": name })),
-  );
-  return matches({ matchLabels: spec.nodeSelector }, labels) && wanted !== false;
+/** The node meets the pod's selector and node affinity, whatever its taints. */
+function isWanted(node: Node, pod: Pod): boolean {
+  return whyUnfit({ ...node, spec: {} }, pod) === undefined;
 }
 
-function isOpenTo(node: Node, { spec }: Pod): boolean {
-  const repels = node.spec.taints?.some(
-    (taint) =>
-      taint.effect !== "PreferNoSchedule" &&
-      !spec.tolerations?.some(
-        ({ key, operator, value = "", effect = taint.effect }) =>
-          effect === taint.effect &&
-          (!key || key === taint.key) &&
-          (operator === "Exists" || value === (taint.value ?? "")),
-      ),
-  );
-  return !node.spec.unschedulable && !repels;
+/** The pod could be placed there now. */
+function isOpenTo(node: Node, pod: Pod): boolean {
+  return !node.spec.unschedulable && whyUnfit(node, pod) === undefined;
 }

@@ -28,6 +28,8 @@ export interface SurgeRetry {
   after: string;
   reason: Reason;
   message: string;
+  /** The replacement ran without a fault and never turned Ready, as a standby does while the leader lives. */
+  standby?: boolean;
 }
 
 export const SURGE_REASONS: readonly string[] = [
@@ -79,9 +81,9 @@ export function releaseMarkOf(pod: Pod): ReleaseMark {
 }
 
 export function surgeRetryOf(pod: Pod): SurgeRetry | undefined {
-  const { after, reason, message } = annotationOf(pod, SURGE_RETRY);
+  const { after, reason, message, standby } = annotationOf(pod, SURGE_RETRY);
   if (!isTime(after) || !SURGE_REASONS.includes(textOf(reason))) return undefined;
-  return { after, reason: reason as Reason, message: textOf(message) };
+  return { after, reason: reason as Reason, message: textOf(message), standby: standby === true };
 }
 
 /** When the pod was chosen as surplus, and the deletion cost that it had before. */

@@ -4,7 +4,7 @@ import { isReady } from "../../api/objects.js";
 import { nextInstant } from "../../api/time.js";
 import { reallyAllows } from "../drain/budgets.js";
 import type { PodStep, PodView } from "../drain/model.js";
-import { availableAt, isLive, whyUnschedulable } from "../drain/pods.js";
+import { availableAt, isLive, optOutOf, whyUnschedulable } from "../drain/pods.js";
 import { isInService } from "../traffic/endpoints.js";
 import { ownerEvidence } from "./evidence.js";
 import { canGiveBack, giveBackStep, replicaSetOf } from "./give-back.js";
@@ -13,7 +13,7 @@ import { isMarked, isReleased, releaseMarkOf } from "./release-marks.js";
 import { creationFailureOf, surgeWait } from "./surge-waits.js";
 
 /** What is due for a pod with our marks, whether or not anything is moving it, and even in a pause. */
-export function repairOf(view: PodView, now = 0): PodStep | undefined {
+export function repairOf(view: PodView, now: number): PodStep | undefined {
   const { pod, workload } = view;
   if (!isMarked(pod)) return undefined;
   // The mark is forged, or the pod's new controller was deleted and left it behind.
@@ -27,7 +27,7 @@ export function repairOf(view: PodView, now = 0): PodStep | undefined {
   // A rollout has passed the pod by.
   const available = availablePods(workload, now);
   const wanted = Math.max(1, workload.replicas ?? 1);
-  if (available.length >= wanted) return endPassedBy(view, available);
+  if (available.length >= wanted) return endPassedBy(view, available, now);
   const mayGo = available.length >= wanted - maxUnavailable(workload);
   return mayGo && isRolloutHeldUp(workload) ? handToOwner(view) : undefined;
 }
@@ -53,11 +53,11 @@ export function abandonedSurgeStep(view: PodView, now: number): PodStep {
   };
 }
 
-/** The new version is Available. The pod is evicted if its budget allows, and otherwise ends as its siblings did. */
-function endPassedBy(view: PodView, available: Pod[]): PodStep | undefined {
+/** The new version is Available. The pod is evicted if it may be, and otherwise ends as its siblings did. */
+function endPassedBy(view: PodView, available: Pod[], now: number): PodStep | undefined {
   const { pod, budgets } = view;
   const evidence = { pods: available.slice(0, 1) };
-  if (budgets.length > 1 || !budgets.every(reallyAllows)) return handToOwner(view, evidence);
+  if (optOutOf(pod, now) || budgets.length > 1 || !budgets.every(reallyAllows)) return handToOwner(view, evidence);
   const action = { kind: "evict" as const, budgetVersion: budgets[0]?.pdb.metadata.resourceVersion };
   return { pod, route: "surge", action, evidence, tidies: true };
 }
@@ -93,8 +93,6 @@ function isRolloutHeldUp(workload: Workload): boolean {
 
 /** How many pods the Deployment's own strategy lets a rollout take away. */
 function maxUnavailable({ deployment, replicas = 1 }: Workload): number {
-  const rollingUpdate: { maxSurge?: unknown; maxUnavailable?: number | string } | undefined =
-    deployment?.spec.strategy?.rollingUpdate;
-  const limit = rollingUpdate?.maxUnavailable ?? "25%";
+  const limit = deployment?.spec.strategy?.rollingUpdate?.maxUnavailable ?? "25%";
   return typeof limit === "number" ? limit : Math.floor((Number.parseInt(limit, 10) * replicas) / 100);
 }

@@ -1,16 +1,16 @@
 // One pod's surge: release it, wait for its replacement, then evict it or give it back.
-import type { Deployment, Pod } from "../../api/k8s.js";
-import { NUDGE } from "../../api/marks.js";
+import type { Pod } from "../../api/k8s.js";
+import { NUDGE, SAFE_TO_EVICT } from "../../api/marks.js";
 import { createdAt } from "../../api/objects.js";
 import { plainText } from "../../api/text.js";
 import { formatDuration, MINUTE, nextInstant, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import { type Allowances, budgetWait, overlapOf } from "../drain/budgets.js";
+import { type Allowances, budgetWait, isOwnBudget, overlapOf } from "../drain/budgets.js";
 import { hasComeBack } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
-import { isServing, shortUid } from "../drain/pods.js";
+import { failureOfPod, isServing, shortUid } from "../drain/pods.js";
 import { ownerEvidence } from "./evidence.js";
-import { canGiveBack, giveBackStep, replicaSetOf } from "./give-back.js";
+import { canGiveBack, giveBackStep, replacementsOf, replicaSetOf } from "./give-back.js";
 import { canDropHash } from "./hash-label.js";
 import { type Headcount, headcountOf } from "./headcount.js";
 import { kindOf } from "./kinds/index.js";
@@ -20,11 +20,7 @@ import { cameAfter, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
 import { explainDelay, failureOf, returnedWait, rolloutWait, surgeWait } from "./surge-waits.js";
 import { isRollingOut } from "./surgeable.js";
 
-export { failureOf, rolloutWait, surgeWait };
-
-export function beginSurge(view: PodView, _deployment: Deployment, note: string, context: DrainContext): PodStep {
-  return startSurge(view, note, context);
-}
+const STANDBY_REMEDY = `if only one pod can be Ready at a time, accept the downtime with ${SAFE_TO_EVICT}=true on the pod, an Evict rule, or unsurgeable: Evict; if it starts slowly, raise surgeTimeout`;
 
 /** For a pod that can be surged. `note` says why it is. */
 export function startSurge(view: PodView, note: string, context: DrainContext): PodStep {
@@ -84,6 +80,7 @@ function awaitRetry({ pod, workload }: PodView, note: string, context: DrainCont
     : `The pod was given back after ${formatDuration(policy.surgeTimeout)}`;
   const message = `${retry.message}. ${givenBack}; the next try is at ${retry.after}`;
   const wait = { ...surgeWait(workload, retry.reason, message), needsPerson: true };
+  if (retry.standby) wait.remedy = STANDBY_REMEDY;
   return { pod, route: returns ? "blocked" : "surge", note, waits: [wait], wakeAt: retryAt };
 }
 
@@ -120,9 +117,7 @@ function keptByBudget(
   serving: Headcount["serving"],
   leaving: Set<string>,
 ): Pod | undefined {
-  const own = new Set(workload.pods.map(({ metadata }) => metadata.uid));
-  if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2) return undefined;
-  if (!budget.pods.every(({ metadata }) => own.has(metadata.uid))) return undefined;
+  if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2 || !isOwnBudget(budget, workload)) return undefined;
   return [...serving.values()].findLast(({ metadata }) => !leaving.has(metadata.uid));
 }
 
@@ -157,7 +152,12 @@ function awaitReplacement(view: PodView, headcount: Headcount, context: DrainCon
 /** Gives the pod back, with a note of what went wrong and when to try again. */
 function giveUp(view: PodView, wait: Wait, { now, policy }: DrainContext): PodStep {
   const after = timestamp(now + retryDelay(policy.surgeTimeout));
-  const retry = { after, reason: wait.reason, message: plainText(wait.message, 700) };
+  const replacements = replacementsOf(view.pod, view.workload);
+  const standby =
+    wait.reason === "ReplacementNotReady" &&
+    replacements.length > 0 &&
+    replacements.every((pod) => pod.spec.nodeName && !isServing(pod) && !failureOfPod(pod));
+  const retry = { after, reason: wait.reason, message: plainText(wait.message, 700), ...(standby && { standby }) };
   return { ...giveBackStep(view, retry), waits: [{ ...wait, needsPerson: true }] };
 }
 

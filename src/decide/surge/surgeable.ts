@@ -1,13 +1,12 @@
 // Whether, and how, a pod can be replaced before it goes.
 import { SURGE } from "../../api/marks.js";
+import { memoize } from "../../api/memoize.js";
 import { controllerOf } from "../../api/objects.js";
 import type { PodView } from "../drain/model.js";
 import { isLive } from "../drain/pods.js";
 import { kindOf } from "./kinds/index.js";
 import type { Workload } from "./model.js";
 import { isAdopter, isReleased } from "./release-marks.js";
-
-export { placementConflict } from "./placement.js";
 
 /** Why two of this pod must not run at once, or cannot be made to. Undefined when it can be surged. */
 export function whyNotSurgeable({ pod, workload, volumeClaims }: PodView): string | undefined {
@@ -31,15 +30,17 @@ export function whyNotSurgeable({ pod, workload, volumeClaims }: PodView): strin
 }
 
 /** The controllers have yet to carry out a change of scale, so any of the pods may be about to go. */
-export function isSettling({ owner, topObject, deployment, replicas, replicaSets, pods }: Workload): boolean {
-  if (topObject?.metadata.deletionTimestamp || replicas === 0) return true;
-  const statefulSet = owner.kind === "StatefulSet" ? topObject : undefined;
-  const scaled = deployment ?? statefulSet;
-  if (scaled && (scaled.status?.observedGeneration ?? 0) < (scaled.metadata.generation ?? 0)) return true;
-  return (statefulSet ? [statefulSet] : replicaSets).some(({ metadata, spec }) => {
-    return pods.filter((pod) => isLive(pod) && controllerOf(pod)?.uid === metadata.uid).length > (spec.replicas ?? 1);
-  });
-}
+export const isSettling = memoize(
+  ({ owner, topObject, deployment, replicas, replicaSets, pods }: Workload): boolean => {
+    if (topObject?.metadata.deletionTimestamp || replicas === 0) return true;
+    const statefulSet = owner.kind === "StatefulSet" ? topObject : undefined;
+    const scaled = deployment ?? statefulSet;
+    if (scaled && (scaled.status?.observedGeneration ?? 0) < (scaled.metadata.generation ?? 0)) return true;
+    return (statefulSet ? [statefulSet] : replicaSets).some(({ metadata, spec }) => {
+      return pods.filter((pod) => isLive(pod) && controllerOf(pod)?.uid === metadata.uid).length > (spec.replicas ?? 1);
+    });
+  },
+);
 
 export function isRollingOut(workload: Workload): boolean {
   return isSettling(workload) || kindOf(workload.top).isRollingOut(workload);

@@ -3,6 +3,7 @@ import type { Service } from "../../api/k8s.js";
 import { conditionOf } from "../../api/objects.js";
 import { formatDuration, MINUTE, nextInstant, parseTime, SECOND } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
+import { FORCE_MARGIN } from "../drain/deadline.js";
 import type { DrainContext, PodView } from "../drain/model.js";
 import { gracePeriod, refTo } from "../drain/pods.js";
 import { servicesToLeave } from "./exposure.js";
@@ -17,8 +18,8 @@ const TRIES_LAPSE_AFTER = MINUTE;
 /** A webhook that accepts dry runs and refuses evictions must not keep a pod out of its Services. */
 const MOST_REFUSALS = 2;
 const REFUSALS_LAPSE_AFTER = 10 * MINUTE;
-/** The pod is evicted before the deadline would delete it, 5 s and its grace period ahead. */
-const DEADLINE_MARGIN = 6 * SECOND;
+/** The pod is evicted just before the deadline would delete it. */
+const DEADLINE_MARGIN = FORCE_MARGIN + SECOND;
 
 export type Countdown =
   | { next: "mark"; mark: LeavingMark }

@@ -1,6 +1,7 @@
 // How decisions see a pod that we marked unready: as serving in its own view, so that its eviction must be justified
 // again at every pass, and as gone in all others.
 import type { Pod } from "../../api/k8s.js";
+import { memoize } from "../../api/memoize.js";
 import { conditionOf } from "../../api/objects.js";
 import type { Budget, PodView } from "../drain/model.js";
 import { isServing } from "../drain/pods.js";
@@ -18,6 +19,8 @@ export interface BudgetCount {
 
 export class BudgetCounts {
   private readonly byUid = new Map<string, BudgetCount>();
+  /** The budget as its unmarked pods see it. Views that shared the budget share the result too. */
+  readonly lessMarks = memoize((budget: Budget) => lessMarks(budget, this.of(budget)));
 
   of({ pdb, pods }: Budget): BudgetCount {
     const count = this.byUid.get(pdb.metadata.uid) ?? {
@@ -30,7 +33,7 @@ export class BudgetCounts {
 }
 
 /** The view to judge a pod by. It is the same view, unless the pod or another under its budget has been marked. */
-export function asBeforeMark(view: PodView, counts = new BudgetCounts()): PodView & { markedUnready?: boolean } {
+export function asBeforeMark(view: PodView, counts = new BudgetCounts()): PodView {
   if (isMarkedUnready(view.pod)) {
     const pod = asReady(view.pod);
     const budgets = view.budgets.map((budget) => withPod(budget, pod, counts.of(budget)));
@@ -39,7 +42,7 @@ export function asBeforeMark(view: PodView, counts = new BudgetCounts()): PodVie
     return { ...view, pod, workload, budgets, markedUnready: true };
   }
   if (!view.budgets.some((budget) => counts.of(budget).hasMarks)) return view;
-  return { ...view, budgets: view.budgets.map((budget) => lessMarks(budget, counts.of(budget))) };
+  return { ...view, budgets: view.budgets.map(counts.lessMarks) };
 }
 
 function asReady(pod: Pod): Pod {

@@ -1,9 +1,12 @@
 // A cluster small enough to hold in a test: objects, and just enough of Kubernetes' own controllers to move them on.
 import { matches } from "../../../src/api/selector.js";
 import { timestamp } from "../../../src/api/time.js";
+import { isMarkedUnready } from "../../../src/decide/traffic/leaving-marks.js";
 
 export const START = Date.parse("2027-03-01T12:00:00Z");
 const NAMESPACE = "shop";
+const KUBELET_TICK = 10_000;
+const HASH_LABELS = { Deployment: "pod-template-hash", Rollout: "rollouts-pod-template-hash", ReplicaSet: "revision" };
 
 export const isUp = (pod) => !pod.metadata.deletionTimestamp && pod.status.conditions[0].status === "True";
 export const controllerUid = (pod) => pod.metadata.ownerReferences?.find((owner) => owner.controller)?.uid;
@@ -21,6 +24,10 @@ export class World {
   others = {};
   /** What a provider says of each node's machine, by the node's name. */
   machines = {};
+  /** How often a kubelet restores the Ready of a pod that lastcall marked. */
+  kubeletTick = KUBELET_TICK;
+  /** While true, EndpointSlices stay as they are. */
+  endpointsStalled = false;
   private serial = 0;
 
   metadata(name, extra = {}) {
@@ -39,7 +46,11 @@ export class World {
     return node;
   }
 
-  /** `on` has one node name for each replica. `kind` is Deployment, StatefulSet, Job, DaemonSet or Pod. */
+  /**
+   * `on` has one node name for each replica. `kind` is Deployment, Rollout, ReplicaSet, StatefulSet, Job, DaemonSet or
+   * Pod. `service` is true, or what to add to the spec of its Service. A pod takes `startsAfter` milliseconds to start,
+   * and `stopsAfter` to stop, or its grace period if that is shorter.
+   */
   addApp({
     name,
     kind = "Deployment",
@@ -50,6 +61,9 @@ export class World {
     spec = {},
     budget,
     broken = false,
+    service,
+    startsAfter = 0,
+    stopsAfter = 0,
   }) {
     const selector = { matchLabels: { app: name } };
     const replicas = on.length;
@@ -59,15 +73,39 @@ export class World {
       spec: { replicas, selector, ...spec },
       status,
     };
-    const replicaSet = kind === "Deployment" && {
-      metadata: this.metadata(`${name}-h`, { namespace: NAMESPACE, ownerReferences: [reference("Deployment", owner)] }),
-      spec: { replicas, selector: { matchLabels: { app: name, "pod-template-hash": "h" } } },
+    const hash = HASH_LABELS[kind] && { [HASH_LABELS[kind]]: "h" };
+    const ownerReferences = kind === "ReplicaSet" ? undefined : [reference(kind, owner)];
+    const replicaSet = hash !== undefined && {
+      metadata: this.metadata(`${name}-h`, { namespace: NAMESPACE, ownerReferences }),
+      spec: { replicas, selector: { matchLabels: { app: name, ...hash } } },
     };
-    const app = { name, kind, owner, replicaSet, annotations, labels, podSpec, broken };
+    if (kind === "Rollout") {
+      Object.assign(status, { stableRS: "h", currentPodHash: "h" });
+      (this.others.Rollout ??= []).push(owner);
+    }
+    const app = { name, kind, owner, replicaSet, hash, annotations, labels, podSpec, broken, startsAfter, stopsAfter };
     this.apps.push(app);
     for (const nodeName of on) this.addPod(app, nodeName).status.conditions[0].status = "True";
     if (budget) this.addBudget(name, name, budget);
+    if (service) app.service = this.addService(name, { selector: selector.matchLabels, ...service });
     return app;
+  }
+
+  /** The World keeps this Service's EndpointSlice up to date. */
+  addService(name, spec) {
+    const service = { metadata: this.metadata(name, { namespace: NAMESPACE }), spec };
+    const labels = { "kubernetes.io/service-name": name };
+    const slice = { metadata: this.metadata(name, { namespace: NAMESPACE, labels }), service };
+    (this.others.Service ??= []).push(service);
+    (this.others.EndpointSlice ??= []).push(slice);
+    this.listEndpoints();
+    return service;
+  }
+
+  /** The pods that the Service of this name sends requests to. */
+  endpointsOf(name) {
+    const { endpoints } = this.others.EndpointSlice.find(({ metadata }) => metadata.name === name);
+    return endpoints.filter(({ conditions }) => conditions.ready).map(({ targetRef }) => targetRef.uid);
   }
 
   addBudget(name, appName, spec) {
@@ -105,22 +143,28 @@ export class World {
   }
 
   terminate(pod) {
-    pod.metadata.deletionTimestamp ??= timestamp(this.now + (pod.spec.terminationGracePeriodSeconds ?? 30) * 1000);
+    const grace = (pod.spec.terminationGracePeriodSeconds ?? 30) * 1000;
+    pod.metadata.deletionTimestamp ??= timestamp(this.now + grace);
+    pod.stopsAt ??= this.now + Math.min(grace, this.appOf(pod)?.stopsAfter ?? 0);
     this.countBudgets();
   }
 
   /** Time passes: terminating pods go, new ones start, and owners make up their numbers. */
   tick(milliseconds) {
+    const kubeletTicks =
+      Math.floor((this.now + milliseconds) / this.kubeletTick) > Math.floor(this.now / this.kubeletTick);
     this.now += milliseconds;
-    this.pods = this.pods.filter(
-      (pod) => !pod.metadata.deletionTimestamp && (!pod.spec.nodeName || this.node(pod.spec.nodeName)),
-    );
+    const hasStopped = (pod) => pod.metadata.deletionTimestamp && this.now >= (pod.stopsAt ?? 0);
+    this.pods = this.pods.filter((pod) => !hasStopped(pod) && (!pod.spec.nodeName || this.node(pod.spec.nodeName)));
     for (const pod of this.pods) {
-      if (pod.spec.nodeName && !isUp(pod) && !this.appOf(pod).broken) {
+      if (!pod.spec.nodeName || isUp(pod) || pod.metadata.deletionTimestamp) continue;
+      const { broken, startsAfter = 0 } = this.appOf(pod);
+      const starts = !broken && this.now >= Date.parse(pod.metadata.creationTimestamp) + startsAfter;
+      if (isMarkedUnready(pod) ? kubeletTicks : starts)
         pod.status.conditions[0] = { type: "Ready", status: "True", lastTransitionTime: timestamp(this.now) };
-      }
     }
-    for (const app of this.apps) if (app.kind === "Deployment" || app.kind === "StatefulSet") this.makeUpNumbers(app);
+    for (const app of this.apps) if (app.replicaSet || app.kind === "StatefulSet") this.makeUpNumbers(app);
+    this.listEndpoints();
     this.countBudgets();
   }
 
@@ -129,11 +173,18 @@ export class World {
   }
 
   private makeUpNumbers(app) {
-    const own = this.pods.filter((pod) => controllerUid(pod) === (app.replicaSet || app.owner).metadata.uid);
+    const { metadata, spec } = app.kind === "Rollout" || app.kind === "ReplicaSet" ? app.replicaSet : app.owner;
+    // A StatefulSet makes a pod again only once the one of that name has gone.
+    const own = this.pods.filter(
+      (pod) =>
+        controllerUid(pod) === (app.replicaSet ? app.replicaSet.metadata : metadata).uid &&
+        !(app.replicaSet && pod.metadata.deletionTimestamp),
+    );
+    const { replicas } = spec;
     const cost = (pod) => Number(pod.metadata.annotations["controller.kubernetes.io/pod-deletion-cost"] ?? 0);
     own.sort((a, b) => Number(isUp(b)) - Number(isUp(a)) || cost(b) - cost(a));
-    for (const pod of own.slice(app.owner.spec.replicas)) this.terminate(pod);
-    for (let count = own.length; count < app.owner.spec.replicas; count++) {
+    for (const pod of own.slice(replicas)) this.terminate(pod);
+    for (let count = own.length; count < replicas; count++) {
       const open = this.nodes.filter(({ spec }) => !spec.unschedulable || app.podSpec.tolerations);
       const untainted = open.filter(({ spec }) => !spec.taints?.length);
       const choices = untainted.length > 0 ? untainted : open;
@@ -146,7 +197,7 @@ export class World {
     const pod = {
       metadata: this.metadata(`${app.name}-${this.serial}`, {
         namespace: NAMESPACE,
-        labels: { app: app.name, ...app.labels, ...(app.replicaSet && { "pod-template-hash": "h" }) },
+        labels: { app: app.name, ...app.labels, ...app.hash },
         annotations: { ...app.annotations },
         ownerReferences: app.kind === "Pod" ? undefined : [owner],
       }),
@@ -162,6 +213,19 @@ export class World {
     return pod;
   }
 
+  private listEndpoints() {
+    if (this.endpointsStalled) return;
+    for (const slice of (this.others.EndpointSlice ?? []).filter(({ service }) => service)) {
+      const { selector, publishNotReadyAddresses = false } = slice.service.spec;
+      slice.endpoints = this.pods
+        .filter((pod) => pod.spec.nodeName && matches({ matchLabels: selector }, pod.metadata.labels))
+        .map((pod) => ({
+          targetRef: { uid: pod.metadata.uid },
+          conditions: { ready: publishNotReadyAddresses || isUp(pod) },
+        }));
+    }
+  }
+
   private countBudgets() {
     for (const budget of this.budgets) {
       const { selector, minAvailable, maxUnavailable } = budget.spec;
@@ -175,5 +239,5 @@ export class World {
 }
 
 export function reference(kind, { metadata: { name, uid } }) {
-  return { apiVersion: "apps/v1", kind, name, uid, controller: true };
+  return { apiVersion: kind === "Rollout" ? "argoproj.io/v1alpha1" : "apps/v1", kind, name, uid, controller: true };
 }

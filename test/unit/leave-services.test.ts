@@ -1,0 +1,288 @@
+import { describe, expect, test } from "vitest";
+import { timestamp } from "../../src/api/time.js";
+import { resolvePolicy } from "../../src/decide/policy/policy.js";
+import { isReleased } from "../../src/decide/surge/release-marks.js";
+import { mayDropRequests, trafficDelayOf } from "../../src/decide/traffic/exposure.js";
+import { isMarkedUnready, LEAVING } from "../../src/decide/traffic/leaving-marks.js";
+import { ApiError } from "../../src/kube/errors.js";
+import { readWorkload } from "../../src/snapshot/workloads.js";
+import { readNodePods } from "../../src/snapshot/pods.js";
+import { apply, decide, firstMoves, sourcesOf } from "./world/driver.js";
+import { isUp, START, World } from "./world/world.js";
+
+const STEP = 250;
+const preStop = { containers: [{ name: "app", lifecycle: { preStop: { sleep: { seconds: 5 } } } }] };
+
+function setUp(app, policy = {}, retirement = {}) {
+  const world = new World();
+  for (const name of ["a", "b", "c"]) world.addNode(name);
+  world.addPolicy({ maxConcurrent: 2, ...policy });
+  const made = world.addApp({ name: "web", on: ["a", "b"], service: true, ...app });
+  return { world, app: made, pod: world.pods[0], retirement: world.retire("a", retirement) };
+}
+
+/** Runs the World, and records each mark and each stop with the time since the start. */
+async function play(world, milliseconds, { refuses } = {}) {
+  const seen = { marks: [], stops: [], fewestUp: Infinity, fewestEndpoints: Infinity };
+  const observer = {
+    refuses,
+    marking: () => seen.marks.push(world.now - START),
+    leaving: ({ pod, action }) => {
+      const listed = world.endpointsOf("web").includes(pod.metadata.uid);
+      seen.stops.push({ at: world.now - START, listed, how: action.kind, abrupt: action.abrupt });
+    },
+  };
+  for (const end = world.now + milliseconds; world.now < end; ) {
+    for (const name of new Set(world.retirements.map(({ spec }) => spec.nodeName)))
+      apply(world, name, await decide(world, name), observer);
+    seen.fewestUp = Math.min(seen.fewestUp, world.pods.filter(isUp).length);
+    world.tick(STEP);
+    seen.fewestEndpoints = Math.min(seen.fewestEndpoints, world.endpointsOf("web").length);
+  }
+  return seen;
+}
+
+async function marked(app = {}, policy = {}) {
+  const setting = setUp(app, policy);
+  apply(setting.world, "a", await firstMoves(setting.world, "a"));
+  setting.world.tick(STEP);
+  expect(isMarkedUnready(setting.pod)).toBe(true);
+  return setting;
+}
+
+describe("a pod leaves its Services before it is evicted", () => {
+  test.for([
+    ["one of a pair", {}],
+    ["a single replica", { on: ["a"] }],
+    ["a single replica under maxUnavailable: 0", { on: ["a"], budget: { maxUnavailable: 0 } }],
+    ["a StatefulSet's pod", { kind: "StatefulSet", budget: { maxUnavailable: 1 } }],
+    ["a Rollout's single replica", { kind: "Rollout", on: ["a"], budget: { maxUnavailable: 0 } }],
+  ])("%s", async ([, app]) => {
+    const { world, retirement } = setUp(app);
+    const { marks, stops, fewestEndpoints } = await play(world, 9000);
+    expect(marks).toHaveLength(1);
+    expect(stops).toEqual([{ at: marks[0] + 3000, listed: false, how: "evict" }]);
+    expect(fewestEndpoints).toBe(1);
+    expect(retirement.status.phase).toBe("Terminated");
+  });
+
+  test("status names the Service meanwhile", async () => {
+    const { world, retirement } = await marked();
+    await play(world, STEP);
+    expect(retirement.status.blockers).toMatchObject([
+      { reason: "LeavingService", object: { kind: "Service", name: "web" } },
+    ]);
+  });
+
+  test.for([
+    ["it has a preStop hook", { podSpec: preStop }, {}],
+    ["it has a readiness gate", { podSpec: { readinessGates: [{ conditionType: "lb" }] } }, {}],
+    ["its Service publishes unready pods", { service: { publishNotReadyAddresses: true } }, {}],
+    ["no Service selects it", { service: { selector: { app: "other" } } }, {}],
+    ["the delay is off", {}, { trafficDelay: "0s" }],
+    ["its outage has consent, and would only start sooner", { on: ["a"] }, { surge: "Never" }],
+  ])("but not when %s", async ([, app, policy]) => {
+    const { world } = setUp(app, policy);
+    const { marks, stops } = await play(world, 2000);
+    expect([marks.length, stops.length]).toEqual([0, 1]);
+  });
+
+  test("nor when it is the only endpoint of another Service", async () => {
+    const { world, pod } = setUp({ kind: "StatefulSet" });
+    pod.metadata.labels.role = "primary";
+    world.addService("primary", { selector: { role: "primary" } });
+    const { marks, stops } = await play(world, 2000);
+    expect([marks.length, stops.length]).toEqual([0, 1]);
+  });
+
+  test.for([
+    ["5s", 5000],
+    ["0s", 0],
+    ["1h", 30_000],
+    ["soon", 3000],
+    ["-1s", 3000],
+  ])("the annotation %s gives a delay of %i ms", async ([value, expected]) => {
+    const { world, pod } = setUp({ annotations: { "lastcall.dev/traffic-delay": value } });
+    const workload = await readWorkload(sourcesOf(world).reader, pod);
+    expect(trafficDelayOf({ pod, workload }, resolvePolicy())).toBe(expected);
+  });
+
+  test("under a role that may not read EndpointSlices, it is evicted at once, and the reason is given", async () => {
+    const { world } = setUp({});
+    await firstMoves(world, "a");
+    const { reader } = sourcesOf(world);
+    const find = (kind, query) =>
+      kind.kind === "EndpointSlice" ? Promise.reject(new ApiError(403, {})) : reader.find(kind, query);
+    const pods = await readNodePods({ find }, "a", { policy: resolvePolicy() });
+    const [{ action }] = (await decide(world, "a", { pods })).steps;
+    expect(action).toMatchObject({ kind: "evict", abrupt: expect.stringContaining("endpointslices") });
+  });
+});
+
+describe("the kubelet restores Ready", () => {
+  test("so the pod is marked again, and the wait starts again", async () => {
+    const { world } = setUp({});
+    world.now += 8000;
+    const { marks, stops } = await play(world, 8000);
+    expect(marks).toEqual([expect.any(Number), 10_000]);
+    expect(stops).toMatchObject([{ at: 13_000, listed: false }]);
+  });
+
+  test("a delay longer than its tick is waited out, and ends with 8 s unbroken", async () => {
+    const { world } = setUp({}, { trafficDelay: "25s" });
+    const { marks, stops } = await play(world, 40_000);
+    expect(stops).toMatchObject([{ at: marks.at(-1) + 8000, listed: false }]);
+    expect(stops[0].at - marks[0]).toBeGreaterThanOrEqual(25_000);
+  });
+
+  test("one that is always quicker gets three marks, and the eviction says so", async () => {
+    const { world } = setUp({});
+    world.kubeletTick = 1000;
+    const { marks, stops } = await play(world, 10_000);
+    expect(marks).toHaveLength(3);
+    expect(stops).toMatchObject([{ abrupt: expect.stringContaining("kubelet") }]);
+  });
+});
+
+describe("a mark gets round nothing", () => {
+  test("it uses up the budget's allowance before the budget's status shows it", async () => {
+    const { world } = setUp({ on: ["a", "b", "c"], budget: { maxUnavailable: 1 } });
+    world.retire("b");
+    await firstMoves(world, "b");
+    apply(world, "a", await firstMoves(world, "a"));
+    expect(world.pods.filter(isMarkedUnready)).toHaveLength(1);
+    expect(world.budgets[0].status.disruptionsAllowed).toBe(1);
+    expect((await decide(world, "b")).steps.map(({ action }) => action)).toEqual([undefined]);
+  });
+
+  test.for([
+    ["the budget's other pod fails", { on: ["a", "b", "c"], budget: { maxUnavailable: 1 } }],
+    ["its survivor fails", {}],
+    ["its StatefulSet's other pod fails", { kind: "StatefulSet" }],
+  ])("the pod serves again at once when %s", async ([, shape]) => {
+    const { world, app, pod } = await marked(shape);
+    app.broken = true;
+    world.pods[1].status.conditions[0].status = "False";
+    await play(world, STEP);
+    expect(isUp(pod)).toBe(true);
+    expect((await play(world, 5000)).stops).toEqual([]);
+  });
+
+  test.for([
+    ["it opts out", ({ pod }) => (pod.metadata.annotations["lastcall.dev/do-not-disrupt"] = "true")],
+    [
+      "its retirement is deleted",
+      ({ world, retirement }) => (retirement.metadata.deletionTimestamp = timestamp(world.now)),
+    ],
+  ])("the mark comes off when %s", async ([, change]) => {
+    const setting = await marked();
+    change(setting);
+    expect((await play(setting.world, 4 * STEP)).stops).toEqual([]);
+    expect(isUp(setting.pod)).toBe(true);
+    expect(setting.pod.metadata.annotations).not.toHaveProperty([LEAVING]);
+  });
+
+  test("a forged mark on a last pod gets it a surge, and no eviction", async () => {
+    const { world, app, pod } = setUp({ on: ["a"] });
+    app.broken = true;
+    world.kubeletTick = Infinity;
+    pod.metadata.annotations[LEAVING] = JSON.stringify({ since: timestamp(0), at: timestamp(0), tries: 99 });
+    Object.assign(pod.status.conditions[0], { status: "False", reason: "LeavingService" });
+    expect((await play(world, 10_000)).stops).toEqual([]);
+    expect([isUp(pod), isReleased(pod)]).toEqual([true, true]);
+  });
+
+  test("a marked pod is no survivor for another node", async () => {
+    const { world } = await marked({ kind: "StatefulSet" }, { unsurgeable: "Evict" });
+    world.retire("b");
+    const { fewestEndpoints, stops } = await play(world, 20_000);
+    expect([fewestEndpoints, stops.length]).toEqual([1, 2]);
+  });
+
+  test("a webhook that accepts only dry runs costs the pod two waits, and no more", async () => {
+    const { world, pod } = setUp({});
+    const { marks, stops } = await play(world, 120_000, { refuses: ({ action }) => action.kind === "evict" });
+    expect([marks.length, stops.length, isUp(pod)]).toEqual([2, 0, true]);
+  });
+});
+
+describe("EndpointSlices that lag", () => {
+  test("keep the old pod until its replacement is listed", async () => {
+    const { world, retirement } = setUp({ on: ["a"] });
+    world.endpointsStalled = true;
+    expect(await play(world, 10_000)).toMatchObject({ marks: [], stops: [] });
+    expect(retirement.status.blockers[0].message).toContain("do not list it yet");
+    world.endpointsStalled = false;
+    expect((await play(world, 5000)).stops).toMatchObject([{ listed: false }]);
+  });
+
+  test("put the whole wait off until they have dropped the marked pod", async () => {
+    const { world } = setUp({});
+    world.endpointsStalled = true;
+    expect((await play(world, 44_000)).stops).toEqual([]);
+    world.endpointsStalled = false;
+    expect((await play(world, 5000)).stops).toMatchObject([{ at: 44_000 + STEP + 3000, listed: false }]);
+  });
+});
+
+test("the wait gives way to a deadline, and the pod is still evicted freely", async () => {
+  const { world, retirement } = setUp({}, { trafficDelay: "8s" }, { deadline: timestamp(START + 39_000) });
+  const { marks, stops } = await play(world, 10_000);
+  expect(marks).toHaveLength(1);
+  expect(stops).toMatchObject([{ at: 3000, how: "evict" }]);
+  expect(retirement.status.disruptions ?? []).toEqual([]);
+});
+
+describe("eight pods under maxUnavailable: 1", () => {
+  const eight = { on: Array.from({ length: 8 }, () => "a"), budget: { maxUnavailable: 1 }, startsAfter: 2000 };
+
+  test("take no longer than with no delay at all, and the budget holds", async () => {
+    const without = await play(setUp(eight, { trafficDelay: "0s" }).world, 40_000);
+    const { stops, fewestUp } = await play(setUp(eight).world, 40_000);
+    expect(stops.map(({ listed }) => listed)).toEqual(eight.on.map(() => false));
+    expect(stops.at(-1).at).toBeLessThanOrEqual(without.stops.at(-1).at);
+    expect(fewestUp).toBe(7);
+  });
+
+  test("lose one pod and no more when no replacement starts, and none stays released", async () => {
+    const { world, app } = setUp(eight, { surgeTimeout: "20s" });
+    app.broken = true;
+    const { stops, fewestUp } = await play(world, 30_000);
+    expect([stops.length, fewestUp]).toEqual([1, 7]);
+    expect(world.pods.filter(isReleased)).toEqual([]);
+  });
+});
+
+test("an eviction that got no answer holds the other node's pod, with a blocker, even for a new leader", async () => {
+  const { world, pod, retirement } = setUp({ kind: "StatefulSet", podSpec: preStop });
+  const second = world.retire("b");
+  await firstMoves(world, "b");
+  const [{ action }] = (await firstMoves(world, "a")).steps;
+  expect(action).toMatchObject({ kind: "evict", announce: { evictsAt: world.now } });
+  pod.metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(world.now) });
+  retirement.spec.paused = true;
+  expect((await play(world, 59_000)).stops).toEqual([]);
+  expect(second.status.blockers).toMatchObject([
+    { object: { name: pod.metadata.name }, message: expect.stringContaining("no answer") },
+  ]);
+  expect((await play(world, 2000)).stops).toHaveLength(1);
+});
+
+test.for([
+  ["an ordinary pod", {}, {}, undefined],
+  ["a pod with no Service", { service: { selector: { app: "other" } } }, { trafficDelay: 0 }, undefined],
+  ["a preStop hook behind a load balancer", { podSpec: preStop, service: { type: "LoadBalancer" } }, {}, undefined],
+  ["a load balancer", { service: { type: "LoadBalancer" } }, {}, "load balancer of Service web"],
+  ["a readiness gate", { podSpec: { readinessGates: [{ conditionType: "lb" }] } }, {}, "readiness gate"],
+  ["publishNotReadyAddresses", { service: { publishNotReadyAddresses: true } }, {}, "publishNotReadyAddresses"],
+  ["no delay", {}, { trafficDelay: 0 }, "trafficDelay is 0s"],
+])("whether requests may still fail: %s", async ([, app, policy, cause]) => {
+  const { world, pod } = setUp(app);
+  const workload = await readWorkload(sourcesOf(world).reader, pod);
+  expect(mayDropRequests({ pod, workload }, { ...resolvePolicy(), ...policy })).toEqual(
+    cause && {
+      reason: expect.stringContaining(cause),
+      remedy: expect.stringContaining("lastcall.dev/pre-stop-sleep=20s"),
+    },
+  );
+});
