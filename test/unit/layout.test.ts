@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, normalize } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { groupBy } from "../../src/api/objects.js";
 import { policySpec } from "../../src/api/schema/policy.js";
 import { policyStatus } from "../../src/api/schema/rollout.js";
 import { retirementSpec, retirementStatus } from "../../src/api/schema/retirement.js";
@@ -44,12 +45,60 @@ test("imports point one way", () => {
   expect(crossings.filter(({ layer, target }) => !MAY_IMPORT[layer].includes(target))).toEqual([]);
 });
 
-test("decisions use no clock, no chance and no I/O", () => {
+test("only the command line starts a cloud, and the sandbox takes no more than its model", () => {
+  const taken = sources
+    .filter(({ layer }) => layer !== "cli" && layer !== "clouds")
+    .flatMap(({ imports }) => imports.filter((specifier) => specifier.includes("/clouds/")));
+  expect(taken.filter((specifier) => !specifier.endsWith("/model.js"))).toEqual([]);
+});
+
+test("decisions, a cloud's too, use no clock, no chance and no I/O", () => {
   const impure =
     /Date\.now|new Date\(\)|performance\.|Math\.random|process\.|setTimeout|\bawait\b|"node:(?!crypto|util)/;
-  const decisions = sources.filter(({ layer }) => layer === "decide");
+  const decisions = sources.filter(({ path }) => path.split("/").includes("decide"));
   expect(decisions.length).toBeGreaterThan(10);
   expect(decisions.filter(({ text }) => impure.test(text)).map(({ path }) => path)).toEqual([]);
+});
+
+test("the controller reads the time only from its clock", () => {
+  const loops = sources.filter(({ path }) => /^(controller|clouds\/\w+\/controller)\//.test(path));
+  expect(loops.filter(({ text }) => /Date\.now|new Date\(\)/.test(text)).map(({ path }) => path)).toEqual([]);
+});
+
+test("a node's pods are judged only through assess", () => {
+  const callers = sources.filter(({ text }) => /(?<!function )\bdrainSteps\(/.test(text));
+  expect(callers.map(({ path }) => path)).toEqual(["decide/retirement/assess.ts"]);
+});
+
+test("no folder has more than 15 files side by side", () => {
+  const folders = groupBy(sources, ({ path }) => dirname(path));
+  expect([...folders].filter(([, files]) => files.length > 15).map(([folder]) => folder)).toEqual([]);
+});
+
+test("every link in the manual leads to a file, and to a heading that it has", () => {
+  const pages = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)];
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const links = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)].map(([, file, anchor]) => {
+      return { page, anchor, target: file ? join(dirname(page), file) : page };
+    }),
+  );
+  expect(links.length).toBeGreaterThan(50);
+  const isBroken = ({ target, anchor }) =>
+    !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+  expect(links.filter(isBroken)).toEqual([]);
+});
+
+test("the architecture page names only files and folders that exist", () => {
+  const named = [...read("docs/architecture.md").matchAll(/`([\w/-]+(?:\.ts|\/))`/g)].map(([, path]) => path);
+  expect(named.length).toBeGreaterThan(20);
+  expect(named.filter((name) => !sources.some(({ path }) => `src/${path}`.includes(name)))).toEqual([]);
 });
 
 test("the docs explain every blocker reason and every top-level field", () => {
