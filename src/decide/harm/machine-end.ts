@@ -97,6 +97,7 @@ function leftVolume(
     reason: "LocalVolume",
     volumes: [name],
     detail,
+    ...(detail === overdue && { forced: true }),
     time: timestamp(context.now),
   };
   return { losses: [loss], warnings: [localVolumeWarning(local, detail, context)] };
