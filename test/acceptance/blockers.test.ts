@@ -112,6 +112,7 @@ describe.concurrent("blockers", () => {
 
   test("a one-instance database under its operator's PDB is told that waiting cannot help", async ({ cluster }) => {
     const database = await operatorPod(cluster, { on, pdb: { minAvailable: 1 } });
+    await cluster.policy({ blockedAfter: "2s" });
     const { message, remedy } = await cluster.retire(on).blockedBy("PodDisruptionBudget");
     expect(remedy).toMatch(/waiting (cannot|will not) help/i);
     expect(`${message} ${remedy}`).toMatch(/Database \S*ledger/);
@@ -175,9 +176,9 @@ test("retirements whose situation does not change write nothing, even across a r
     cluster.deploy({ on }),
     cluster.statefulSet({ on, pdb: { minAvailable: 1 } }),
   ]);
-  await cluster.holdNewPods("spare", "CrashLoopBackOff");
+  await cluster.holdNewPods("spare", "ImagePullBackOff");
   const blocked = cluster.retire(on);
-  await blocked.blockedBy("ReplacementNotReady", /CrashLoopBackOff/);
+  await blocked.blockedBy("ReplacementNotReady", /ImagePullBackOff/);
   await blocked.until("three waits", ({ status }) => status?.podsRemaining === 3 && status.blockers?.length === 3);
   await cluster.retire("queued").waitsFor("ConcurrencyLimit");
   await eventually(async () => (await cluster.node("queued"))?.spec.taints?.length === 1);

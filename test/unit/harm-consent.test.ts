@@ -3,14 +3,30 @@ import { timestamp } from "../../src/api/time.js";
 import { explainRefusal } from "../../src/decide/drain/attempts.js";
 import { optOutOf } from "../../src/decide/drain/pods.js";
 import { apply, decide, firstMoves, run } from "./world/driver.js";
-import { addVolume, fateOf, fatesOn, forecast, OPT_OUT, outcomeOf, override, reasonsOf, SAFE, worldOf, ZONE } from "./world/harm.js";
+import {
+  addVolume,
+  fateOf,
+  fatesOn,
+  forecast,
+  OPT_OUT,
+  outcomeOf,
+  override,
+  reasonsOf,
+  SAFE,
+  worldOf,
+  ZONE,
+} from "./world/harm.js";
 import { isUp, START } from "./world/world.js";
 
 const NEVER = { restartPolicy: "Never" };
 
 function story(app, policy = {}, retirement = {}) {
   const world = worldOf(policy);
-  return { world, app: world.addApp({ name: "api", on: ["old"], ...app }), retirement: world.retire("old", retirement) };
+  return {
+    world,
+    app: world.addApp({ name: "api", on: ["old"], ...app }),
+    retirement: world.retire("old", retirement),
+  };
 }
 
 describe("work that runs to completion", () => {
@@ -39,12 +55,28 @@ describe("work that runs to completion", () => {
     ["no retry left", { backoffLimit: 2 }, 2, {}, /used up/],
     ["a podFailurePolicy that fails it", { podFailurePolicy: onEviction("FailJob") }, 0, {}, /FailJob/],
     ["retries left", {}, 0, {}, undefined],
-    ["a podFailurePolicy that ignores evictions", { backoffLimit: 0, podFailurePolicy: onEviction("Ignore") }, 0, {}, undefined],
-    ["backoffLimit: 0 under a Wait rule", { backoffLimit: 0 }, 0, { rules: [{ name: "all", action: "Wait" }] }, undefined],
+    [
+      "a podFailurePolicy that ignores evictions",
+      { backoffLimit: 0, podFailurePolicy: onEviction("Ignore") },
+      0,
+      {},
+      undefined,
+    ],
+    [
+      "backoffLimit: 0 under a Wait rule",
+      { backoffLimit: 0 },
+      0,
+      { rules: [{ name: "all", action: "Wait" }] },
+      undefined,
+    ],
   ])("the forecast for a Job with %s", async ([, spec, failed, policy, why]) => {
     const { world, app } = story({ kind: "Job" }, policy);
     world.others.Job = [{ metadata: app.owner.metadata, spec, status: { failed } }];
-    const warning = { reason: "CannotBeRetried", message: expect.stringMatching(why ?? ""), remedy: expect.stringContaining("Wait rule") };
+    const warning = {
+      reason: "CannotBeRetried",
+      message: expect.stringMatching(why ?? ""),
+      remedy: expect.stringContaining("Wait rule"),
+    };
     expect((await forecast(world)).steps[0].warnings).toMatchObject(why ? [warning] : []);
   });
 
@@ -62,10 +94,25 @@ describe("a disruption that was accepted", () => {
 
   test.for([
     ["downtime, beside an opted-out pod", { kind: "StatefulSet", annotations: SAFE }, { annotations: OPT_OUT }, {}],
-    ["downtime, before a later pod that has no consent", { kind: "StatefulSet", annotations: SAFE }, { kind: "StatefulSet" }, { rules: [LATER] }],
+    [
+      "downtime, before a later pod that has no consent",
+      { kind: "StatefulSet", annotations: SAFE },
+      { kind: "StatefulSet" },
+      { rules: [LATER] },
+    ],
     ["a kill, beside a pod with no controller", { kind: "Job" }, { kind: "Pod" }, { waitForJobs: "0s" }],
-    ["a Delete rule's last pod", {}, { kind: "Pod" }, { rules: [{ name: "go", podSelector: { matchLabels: { app: "api" } }, action: "Delete" }] }],
-    ["downtime, beside an opted-out DaemonSet", { kind: "StatefulSet", annotations: SAFE }, { kind: "DaemonSet", annotations: OPT_OUT }, {}],
+    [
+      "a Delete rule's last pod",
+      {},
+      { kind: "Pod" },
+      { rules: [{ name: "go", podSelector: { matchLabels: { app: "api" } }, action: "Delete" }] },
+    ],
+    [
+      "downtime, beside an opted-out DaemonSet",
+      { kind: "StatefulSet", annotations: SAFE },
+      { kind: "DaemonSet", annotations: OPT_OUT },
+      {},
+    ],
   ])("waits while the node needs a person: %s", async ([, app, held, policy]) => {
     const { world, retirement } = story(app, policy);
     const [pod] = world.pods;
@@ -93,9 +140,15 @@ describe("an operator's pod", () => {
     ["that could run anywhere", {}],
     ["that is pinned to its node", { nodeSelector: { "kubernetes.io/hostname": "old" } }],
   ])("%s waits for its budget, and goes when the operator removes it", async ([, podSpec]) => {
-    const { world, retirement } = story({ kind: "InstanceManager", podSpec, budget: { minAvailable: 1 } }, { rollout: { watchFor: "0s" } });
+    const { world, retirement } = story(
+      { kind: "InstanceManager", podSpec, budget: { minAvailable: 1 } },
+      { rollout: { watchFor: "0s" } },
+    );
     await run(world, 6);
-    expect(retirement.status).toMatchObject({ phase: "Draining", blockers: [{ reason: "PodDisruptionBudget", remedy: expect.stringMatching(/^wait: the operator/) }] });
+    expect(retirement.status).toMatchObject({
+      phase: "Draining",
+      blockers: [{ reason: "PodDisruptionBudget", remedy: expect.stringMatching(/^wait: the operator/) }],
+    });
     world.budgets = [];
     await run(world, 6);
     expect([outcomeOf(retirement), reasonsOf(retirement.status.disruptions)]).toEqual(["Retired", ["Downtime"]]);
@@ -104,9 +157,39 @@ describe("an operator's pod", () => {
   test("whose budget stays needs a person after a minute, and holds up no other pod's downtime", async () => {
     const { world, retirement } = story({ kind: "InstanceManager", budget: { minAvailable: 1 } });
     await run(world, 62);
-    expect(retirement.status).toMatchObject({ phase: "Blocked", blockers: [{ remedy: expect.stringContaining("unless InstanceManager shop/api acts") }] });
+    expect(retirement.status).toMatchObject({
+      phase: "Blocked",
+      blockers: [{ remedy: expect.stringContaining("unless InstanceManager shop/api acts") }],
+    });
     world.addApp({ name: "db", kind: "StatefulSet", on: ["old"], annotations: SAFE });
     expect(await fatesOn(world)).toEqual(["PodDisruptionBudget", "evict"]);
+  });
+
+  test.for([
+    ["an only pod", { kind: "VirtualMachineInstance" }, {}, true],
+    ["a pod that is never restarted", { kind: "VirtualMachineInstance", podSpec: NEVER }, {}, true],
+    ["an opted-out pod", { kind: "VirtualMachineInstance", annotations: OPT_OUT }, {}, false],
+    [
+      "a pod under a Wait rule",
+      { kind: "Workflow", podSpec: NEVER },
+      { rules: [{ name: "all", action: "Wait" }] },
+      false,
+    ],
+    ["a plain StatefulSet's pod", { kind: "StatefulSet" }, {}, false],
+    ["a Job's pod", { kind: "Job" }, {}, false],
+  ])("the eviction of %s is offered to an intercepting webhook or not", async ([, app, policy, offered]) => {
+    const [{ action }] = (await firstMoves(story(app, policy).world, "old")).steps;
+    expect(action).toEqual(offered ? { kind: "evict", probe: true, ifIntercepted: true } : undefined);
+  });
+
+  test("that no webhook intercepts goes as soon as it has consent", async () => {
+    const { world } = story({ kind: "Database" });
+    await firstMoves(world, "old");
+    const attempts = new Map([[world.pods[0].metadata.uid, { kind: "evict", at: world.now, failures: 4 }]]);
+    const fates = async () => (await decide(world, "old", { memory: { attempts, happened: [] } })).steps.map(fateOf);
+    expect(await fates()).toEqual(["DowntimeRequired"]);
+    world.pods[0].metadata.annotations = SAFE;
+    expect(await fates()).toEqual(["evict"]);
   });
 
   test("a StatefulSet's deleted budget is no consent", async () => {
@@ -119,7 +202,10 @@ describe("an operator's pod", () => {
 
 describe("an only replica whose replacement is not Ready while it runs", () => {
   async function afterTimeOut(app, policy = {}, containerStatuses?) {
-    const { world, retirement } = story({ broken: true, ...app }, { surgeTimeout: "10s", rollout: { watchFor: "0s" }, ...policy });
+    const { world, retirement } = story(
+      { broken: true, ...app },
+      { surgeTimeout: "10s", rollout: { watchFor: "0s" }, ...policy },
+    );
     const [pod] = world.pods;
     await run(world, 8);
     expect(isUp(pod)).toBe(true);
@@ -175,7 +261,9 @@ describe("an override", () => {
     override(world, world.pods[0], force);
     await run(world, 12);
     expect(outcomeOf(retirement)).toBe(outcome);
-    expect(retirement.status.disruptions).toMatchObject([{ reason: "Override", detail: "lastcall override by kim: agreed with the team" }]);
+    expect(retirement.status.disruptions).toMatchObject([
+      { reason: "Override", detail: "lastcall override by kim: agreed with the team" },
+    ]);
   });
 
   test("covers only the pod with that UID, which goes although another needs a person", async () => {
@@ -204,8 +292,16 @@ describe("remedies", () => {
     ["a StatefulSet", () => ({ kind: "StatefulSet" }), true],
     ["a Recreate Deployment", () => ({ spec: { strategy: { type: "Recreate" } } }), false],
     ["an operator's pod", () => ({ kind: "Database" }), false],
-    ["a StatefulSet with one shared claim", (world) => ({ kind: "StatefulSet", podSpec: addVolume(world, { key: ZONE, values: ["a"], source: {} }) }), false],
-    ["a StatefulSet whose standby is never Ready", () => ({ kind: "StatefulSet", on: ["old", "b"], broken: true }), false],
+    [
+      "a StatefulSet with one shared claim",
+      (world) => ({ kind: "StatefulSet", podSpec: addVolume(world, { key: ZONE, values: ["a"], source: {} }) }),
+      false,
+    ],
+    [
+      "a StatefulSet whose standby is never Ready",
+      () => ({ kind: "StatefulSet", on: ["old", "b"], broken: true }),
+      false,
+    ],
   ])("a replica is advised for %s only if it would help", async ([, appIn, advised]) => {
     const world = worldOf();
     world.addApp({ name: "api", on: ["old"], ...appIn(world) });
@@ -223,11 +319,17 @@ describe("remedies", () => {
   });
 
   test("a looser budget is not advised while replacements crash", async () => {
-    const { world } = story({ on: ["old", "old", "b"], budget: { maxUnavailable: 1 }, broken: true }, { rollout: { watchFor: "0s" } });
+    const { world } = story(
+      { on: ["old", "old", "b"], budget: { maxUnavailable: 1 }, broken: true },
+      { rollout: { watchFor: "0s" } },
+    );
     apply(world, "old", await firstMoves(world, "old"));
     world.tick(1000);
     world.pods.at(-1).status.containerStatuses = [{ name: "main", state: { waiting: { reason: "CrashLoopBackOff" } } }];
-    expect(await waitOf(world)).toMatchObject({ reason: "PodDisruptionBudget", remedy: expect.stringMatching(/^fix (?!.*relax)/) });
+    expect(await waitOf(world)).toMatchObject({
+      reason: "PodDisruptionBudget",
+      remedy: expect.stringMatching(/^fix (?!.*relax)/),
+    });
   });
 
   test("a budget that still books an eviction says so, and until when", async () => {
@@ -242,7 +344,10 @@ describe("remedies", () => {
 
   test.for([
     ['poddisruptionbudget.policy "api" is forbidden: pdb disruptions allowed is negative', "PodDisruptionBudget"],
-    ['poddisruptionbudget.policy "api" is forbidden: DisruptedPods map too big - too many evictions not confirmed by PDB controller', "PodDisruptionBudget"],
+    [
+      'poddisruptionbudget.policy "api" is forbidden: DisruptedPods map too big - too many evictions not confirmed by PDB controller',
+      "PodDisruptionBudget",
+    ],
     ['poddisruptionbudgets.policy "api" is forbidden: User "lastcall" cannot get resource', "Forbidden"],
   ])("the 403 %s", ([message, reason]) => {
     expect(explainRefusal("evict", story({}).world.pods[0], { code: 403, message, causes: [] }).reason).toBe(reason);

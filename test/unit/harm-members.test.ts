@@ -24,19 +24,22 @@ describe("pacing", () => {
   test.for([
     ["no budget", undefined],
     ["a loose budget", { minAvailable: 1 }],
-  ])("with %s, the next node takes no pod until the last one's replacements are Ready, however long", async ([, budget]) => {
-    const world = worldOf(policy, FOUR);
-    const app = world.addApp({ name: "api", on, budget, broken: true });
-    await loseFirstNode(world);
-    world.retire("b");
-    world.tick(30 * DAY);
-    const { steps } = await firstMoves(world, "b");
-    expect(steps.map(fateOf)).toEqual(["ReplacementNotReady", "ReplacementNotReady"]);
-    expect(steps[0].waits[0].message).toMatch(/^has 6 of 8 pods Ready since a was retired/);
-    app.broken = false;
-    world.tick(1000);
-    expect(await fatesOn(world, "b")).toEqual(["evict", "evict"]);
-  });
+  ])(
+    "with %s, the next node takes no pod until the last one's replacements are Ready, however long",
+    async ([, budget]) => {
+      const world = worldOf(policy, FOUR);
+      const app = world.addApp({ name: "api", on, budget, broken: true });
+      await loseFirstNode(world);
+      world.retire("b");
+      world.tick(30 * DAY);
+      const { steps } = await firstMoves(world, "b");
+      expect(steps.map(fateOf)).toEqual(["ReplacementNotReady", "ReplacementNotReady"]);
+      expect(steps[0].waits[0].message).toMatch(/^has 6 of 8 pods Ready since a was retired/);
+      app.broken = false;
+      world.tick(1000);
+      expect(await fatesOn(world, "b")).toEqual(["evict", "evict"]);
+    },
+  );
 
   test("nodes that are active together each give up what they hold", async () => {
     const world = worldOf({ ...policy, maxConcurrent: 2 }, FOUR);
@@ -100,7 +103,10 @@ describe("members of one owner", () => {
 
   test.for([
     ["is not Ready", (node) => Object.assign(node.status.conditions[0], { status: "False" })],
-    ["Karpenter is removing", (node) => Object.assign(node.spec, { taints: [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }] })],
+    [
+      "Karpenter is removing",
+      (node) => Object.assign(node.spec, { taints: [{ key: "karpenter.sh/disrupted", effect: "NoSchedule" }] }),
+    ],
     ["someone else has cordoned", (node) => Object.assign(node.spec, { unschedulable: true })],
   ])("a member on a node that %s is not relied on", async ([, change]) => {
     const world = worldOf();
@@ -128,6 +134,7 @@ test("nodes that share a Deployment under maxUnavailable: 0 surge side by side",
   world.addApp({ name: "api", on: ["a", "a", "b", "b", "c", "c"], budget: { maxUnavailable: 0 }, broken: true });
   world.retire("a");
   await run(world, 4);
+  for (const replacement of world.pods.filter((pod) => !isUp(pod))) replacement.spec.nodeName = "d";
   world.retire("b");
   expect(await fatesOn(world, "b")).toEqual(["release", "release"]);
 });

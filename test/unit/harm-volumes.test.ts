@@ -2,7 +2,18 @@ import { describe, expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
 import { ApiError } from "../../src/kube/errors.js";
 import { firstMoves, run, sourcesOf } from "./world/driver.js";
-import { addVolume, fatesOn, forecast, OPT_OUT, outcomeOf, override, reasonsOf, SAFE, worldOf, ZONE } from "./world/harm.js";
+import {
+  addVolume,
+  fatesOn,
+  forecast,
+  OPT_OUT,
+  outcomeOf,
+  override,
+  reasonsOf,
+  SAFE,
+  worldOf,
+  ZONE,
+} from "./world/harm.js";
 import { START } from "./world/world.js";
 
 const rule = (fields) => ({ rules: [{ name: "db", podSelector: { matchLabels: { app: "db" } }, ...fields }] });
@@ -23,10 +34,20 @@ describe("a pod with a local volume", () => {
     ["unsurgeable: Evict", { unsurgeable: "Evict" }, {}, "LocalVolume"],
     ["safe-to-evict", {}, { annotations: SAFE }, "LocalVolume"],
     ["a sibling on another node", {}, { on: ["old", "b"] }, "LocalVolume"],
-    ["a rule that blocks, under a policy that abandons", { localVolumes: "Abandon", ...rule({ localVolumes: "Block" }) }, {}, "LocalVolume"],
+    [
+      "a rule that blocks, under a policy that abandons",
+      { localVolumes: "Abandon", ...rule({ localVolumes: "Block" }) },
+      {},
+      "LocalVolume",
+    ],
     ["a policy that abandons it", { localVolumes: "Abandon" }, {}, "evict"],
     ["a rule that abandons it", rule({ localVolumes: "Abandon" }), {}, "evict"],
-    ["consent to the loss, but none to downtime", { localVolumes: "Abandon" }, { budget: undefined }, "DowntimeRequired"],
+    [
+      "consent to the loss, but none to downtime",
+      { localVolumes: "Abandon" },
+      { budget: undefined },
+      "DowntimeRequired",
+    ],
     ["termination: Reboot", { termination: "Reboot" }, {}, "evict"],
     ["termination: External", { termination: "External" }, {}, "evict"],
   ])("with %s", async ([, policy, app, fate]) => {
@@ -51,7 +72,9 @@ describe("a pod with a local volume", () => {
     override(world, world.pods[0], true);
     const [step] = (await firstMoves(world, "old")).steps;
     expect(step.action).toBeUndefined();
-    expect(step.waits).toMatchObject([{ reason: "LocalVolume", object: { kind: "PersistentVolume", name: "pv-data" } }]);
+    expect(step.waits).toMatchObject([
+      { reason: "LocalVolume", object: { kind: "PersistentVolume", name: "pv-data" } },
+    ]);
   });
 
   test.for([
@@ -79,8 +102,9 @@ describe("a pod with a local volume", () => {
     const { world } = database();
     world.claims[0].spec.storageClassName = storageClassName;
     const { reader, fleet } = sourcesOf(world);
-    const forbidden = new ApiError({ code: 403, message: "persistentvolumes is forbidden" });
-    const find = (kind, query) => (kind.kind === "PersistentVolume" ? Promise.reject(forbidden) : reader.find(kind, query));
+    const forbidden = new ApiError(403, { message: "persistentvolumes is forbidden" });
+    const find = (kind, query) =>
+      kind.kind === "PersistentVolume" ? Promise.reject(forbidden) : reader.find(kind, query);
     const [step] = (await forecast(world, "old", { reader: { find }, fleet })).steps;
     expect([step.route, reasonsOf(step.warnings)]).toEqual([route, warnings]);
   });
@@ -90,7 +114,8 @@ describe("a local volume that no moving pod uses", () => {
   const USERS = {
     "no pod at all": () => undefined,
     "a DaemonSet's pod": (world, podSpec) => world.addApp({ name: "db", kind: "DaemonSet", on: ["old"], podSpec }),
-    "a skipped pod": (world, podSpec) => world.addApp({ name: "db", on: ["old"], podSpec, labels: { "cluster.x-k8s.io/drain": "Skip" } }),
+    "a skipped pod": (world, podSpec) =>
+      world.addApp({ name: "db", on: ["old"], podSpec, labels: { "cluster.x-k8s.io/drain": "Skip" } }),
     "a finished pod": (world, podSpec) => {
       world.addApp({ name: "db", kind: "Job", on: ["old"], podSpec });
       world.pods[0].status.phase = "Succeeded";
@@ -103,13 +128,19 @@ describe("a local volume that no moving pod uses", () => {
     const api = world.addApp({ name: "api", on: ["old"] });
     const retirement = world.retire("old");
     await run(world, 12);
-    expect(retirement.status).toMatchObject({ phase: "Blocked", disruptions: [], blockers: [{ reason: "LocalVolume" }] });
+    expect(retirement.status).toMatchObject({
+      phase: "Blocked",
+      disruptions: [],
+      blockers: [{ reason: "LocalVolume" }],
+    });
     expect(world.podsOf(api).map(({ spec }) => spec.nodeName)).not.toContain("old");
 
     Object.assign(world.policies[0].spec, rule({ localVolumes: "Abandon" }));
     await run(world, 5);
     expect(outcomeOf(retirement)).toBe("Retired");
-    expect(retirement.status.disruptions).toMatchObject([{ reason: "LocalVolume", volumes: ["pv-data"], detail: "rule db" }]);
+    expect(retirement.status.disruptions).toMatchObject([
+      { reason: "LocalVolume", volumes: ["pv-data"], detail: "rule db" },
+    ]);
   });
 
   test("no longer keeps the machine once its claim is deleted", async () => {
@@ -131,14 +162,19 @@ describe("a local volume that no moving pod uses", () => {
     expect(retirement.status.blockers).toMatchObject([{ reason: "LocalVolume", forcedAt: timestamp(START + 15_000) }]);
     await run(world, 6);
     expect(outcomeOf(retirement)).toBe("Forced");
-    expect(retirement.status.disruptions).toMatchObject([{ pod: "shop/data", volumes: ["pv-data"], detail: "the deadline" }]);
+    expect(retirement.status.disruptions).toMatchObject([
+      { pod: "shop/data", volumes: ["pv-data"], detail: "the deadline" },
+    ]);
   });
 });
 
 describe("an opted-out pod that stays with the node", () => {
   test.for([
     ["a DaemonSet's", { kind: "DaemonSet", annotations: OPT_OUT }],
-    ["a mirror pod", { kind: "Pod", annotations: { "kubernetes.io/config.mirror": "1", "lastcall.dev/do-not-disrupt": "true" } }],
+    [
+      "a mirror pod",
+      { kind: "Pod", annotations: { "kubernetes.io/config.mirror": "1", "lastcall.dev/do-not-disrupt": "true" } },
+    ],
   ])("%s keeps the machine, until an override forces it", async ([, app]) => {
     const world = worldOf();
     world.addApp({ name: "agent", on: ["old"], ...app });
@@ -153,7 +189,12 @@ describe("an opted-out pod that stays with the node", () => {
 
   test("the autoscaler's annotation on a DaemonSet keeps nothing, as under the autoscaler", async () => {
     const world = worldOf();
-    world.addApp({ name: "agent", kind: "DaemonSet", on: ["old"], annotations: { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" } });
+    world.addApp({
+      name: "agent",
+      kind: "DaemonSet",
+      on: ["old"],
+      annotations: { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" },
+    });
     const retirement = world.retire("old");
     await run(world, 6);
     expect(outcomeOf(retirement)).toBe("Retired");

@@ -453,7 +453,7 @@ spec:
                         maxLength: 256
                       forced:
                         type: boolean
-                        description: An override passed the pod's opt-out or its budget.
+                        description: An override passed an opt-out or a budget, or the deadline gave up a volume.
                       time:
                         type: string
                         description: When it happened.

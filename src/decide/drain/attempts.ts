@@ -32,7 +32,13 @@ export function explainRefusal(
   const name = webhook ?? policy;
   if (name) {
     const object = { kind: webhook ? "AdmissionWebhook" : "ValidatingAdmissionPolicy", name };
-    return { reason, object, message, remedy: "do what it asks, or repair or remove it; lastcall keeps trying" };
+    return {
+      reason,
+      object,
+      message,
+      remedy:
+        "wait if its operator is moving the pod; otherwise do what it asks, or repair or remove it. lastcall keeps trying",
+    };
   }
   if (causes.includes("DisruptionBudget")) return undefined;
   const object = refTo("Pod", pod.metadata);
@@ -60,7 +66,7 @@ export function forbiddenWait(object: Wait["object"], message: string): Wait {
   return { reason: "Forbidden", object, message, remedy: "grant that permission to lastcall's service account" };
 }
 
-/** Holds an action back while its last failure is recent, and adds that failure to the pod's waits. */
+/** Delays an action while its last failure is recent, and adds that failure to the pod's waits. */
 export function withBackoff(
   step: PodStep,
   view: PodView,
@@ -83,7 +89,9 @@ export function withBackoff(
     (probe ? FIRST_PROBE_RETRY : FIRST_RETRY) * 2 ** (attempt.failures - 1),
     probe ? SLOWEST_PROBE : SLOWEST_RETRY,
   );
-  const retryAt = budgetMoved ? 0 : attempt.at + delay;
+  // A dry run that no webhook intercepted was no failure, and delays no eviction that has consent.
+  const nothingRefused = !probe && !attempt.wait && attempt.budgetVersion === undefined && view.budgets.length === 0;
+  const retryAt = budgetMoved || nothingRefused ? 0 : attempt.at + delay;
 
   const [budget] = view.budgets;
   const failure = attempt.wait ?? (budget && waits.length === 0 && !budgetMoved ? budgetWait(budget, view) : undefined);

@@ -2,14 +2,14 @@
 import type { Pod } from "../../api/k8s.js";
 import { byName, conditionOf, controllerOf, createdAt, isReady, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
-import { MINUTE, nextInstant, parseTime, timestamp } from "../../api/time.js";
+import { MINUTE, parseTime, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import { memoize } from "../../api/memoize.js";
 import type { Workload } from "../surge/model.js";
 import { isReleased } from "../surge/release-marks.js";
 import { isMarkedUnready } from "../traffic/leaving-marks.js";
 import { canAddReplica, isOperatorPod } from "./consent.js";
-import type { Budget, DrainContext, PodStep, PodView } from "./model.js";
+import type { Budget, PodView } from "./model.js";
 import {
   describeUnready,
   failureOfPod,
@@ -23,8 +23,6 @@ import {
 
 /** How long the disruption controller counts a pod as gone after its eviction was accepted. */
 const BOOKED_FOR = 2 * MINUTE;
-/** How long an operator gets to react to the cordon before its budget is taken for a permanent one. */
-const OPERATOR_REACTS_IN = MINUTE;
 
 /** Shares each budget's allowance out among the evictions of one pass. */
 export class Allowances {
@@ -95,21 +93,6 @@ export function isOwnBudget(budget: Budget, workload: Workload): boolean {
 }
 
 const uidsOf = memoize(({ pods }: Workload) => new Set(pods.map(({ metadata }) => metadata.uid)));
-
-/** An operator may remove its budget once the pod can go, so at first that budget needs no person. */
-export function awaitOperator(step: PodStep, view: PodView, { now, startedAt, policy }: DrainContext): PodStep {
-  const [wait] = step.waits ?? [];
-  const givesUpAt = startedAt + Math.min(OPERATOR_REACTS_IN, policy.blockedAfter);
-  if (wait?.reason !== "PodDisruptionBudget" || !wait.needsPerson || !isOperatorPod(view) || now >= givesUpAt)
-    return step;
-  const { kind, namespace, name } = view.workload.owner;
-  const remedy = `wait: the operator of ${kind} ${namespace}/${name} may move the pod, or remove the budget once the pod can go`;
-  return {
-    ...step,
-    waits: [{ ...wait, remedy, needsPerson: false }],
-    wakeAt: nextInstant(now, [step.wakeAt, givesUpAt]),
-  };
-}
 
 /** The API server refuses any eviction of a running pod under more than one budget. */
 export function overlapOf({ pod, budgets }: PodView): Wait | undefined {

@@ -22,6 +22,7 @@ import { deleteStep, terminatingStep, underDeadline } from "./deadline.js";
 import { describeOverride } from "./disruptions.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "./model.js";
 import { deferredMove, moveAll } from "./movers.js";
+import { askOperator } from "./operators.js";
 import { isTerminating, optOutOf, podName, refTo, whyItStays } from "./pods.js";
 import { servingPods } from "./survivors.js";
 import type { Mover } from "./workload.js";
@@ -60,14 +61,10 @@ function stepsFor(nodePods: NodePods, context: DrainContext): PodStep[] {
   }
 
   const decided = decideAll(intents, context.foresee ? [] : present, context);
-  const irreversible = (view: PodView, step: PodStep): boolean =>
-    !context.foresee && !context.urgent && isIrreversible(withLosses(step, view, context), view, context);
-  const obstacles = [...decided].some(([view, step]) => irreversible(view, step))
-    ? obstaclesOn(nodePods, intents, decided, context)
-    : [];
+  if (!context.foresee && !context.urgent) putOffLastSteps(nodePods, intents, decided, context);
   const steps = [...decided].map(([view, first]) => {
-    const inTurn = obstacles.length > 0 && irreversible(view, first) ? putOff(first, obstacles, context) : first;
-    const step = withBackoff(withLosses(underDeadline(inTurn, view, context), view, context), view, context);
+    const due = underDeadline(askOperator(first, view, context), view, context);
+    const step = withBackoff(withLosses(due, view, context), view, context);
     return context.foresee ? { ...step, warnings: warningsOf(view, step, context) } : step;
   });
   return [...settled, ...steps].sort((a, b) => byName(a.pod, b.pod));
@@ -106,18 +103,27 @@ function decideAll(intents: Map<PodView, Intent>, present: PodView[], context: D
   return decided;
 }
 
-/** All that needs a person before the node can finish, including what pods of a later order will run into. */
-function obstaclesOn(
+/** Makes irreversible steps wait while anything else needs a person, including what pods of a later order will run into. */
+function putOffLastSteps(
   pods: NodePods,
   intents: Map<PodView, Intent>,
   decided: Map<PodView, PodStep>,
   context: DrainContext,
-): Wait[] {
-  // A later pod's budget may be waiting for the earlier pods to leave, as a storage system's does.
-  const later = waitsForPerson(decideAll(intents, [], context).values()).filter(
-    ({ reason }) => reason !== "PodDisruptionBudget",
+): void {
+  const irreversible = [...decided].filter(([view, step]) =>
+    isIrreversible(withLosses(step, view, context), view, context),
   );
-  return [...waitsForPerson(decided.values()), ...later, ...judgeMachineEnd(pods, context).waits];
+  if (irreversible.length === 0) return;
+  for (const [view, foreseen] of decideAll(intents, [], context)) {
+    // A later pod's budget may be waiting for the earlier pods to leave, as a storage system's does.
+    const waits = waitsForPerson([foreseen]).filter(({ reason }) => reason !== "PodDisruptionBudget");
+    const step = decided.get(view);
+    if (step?.waits?.[0]?.reason === "WaitingForOrder" && waits.length > 0)
+      decided.set(view, { ...step, route: "blocked", waits });
+  }
+  const obstacles = [...waitsForPerson(decided.values()), ...judgeMachineEnd(pods, context).waits];
+  if (obstacles.length > 0)
+    for (const [view, step] of irreversible) decided.set(view, putOff(step, obstacles, context));
 }
 
 function idleStepsFor({ views }: NodePods, context: DrainContext): PodStep[] {

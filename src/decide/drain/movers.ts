@@ -2,11 +2,12 @@
 import { byName, groupBy, isReady } from "../../api/objects.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
 import { isReleased } from "../surge/release-marks.js";
-import { Allowances, awaitOperator } from "./budgets.js";
+import { Allowances } from "./budgets.js";
 import { type Intent, type Move, requestToComplete } from "./classify.js";
 import { deleteStep } from "./deadline.js";
 import { describeOverride } from "./disruptions.js";
 import type { DrainContext, PodStep, PodView } from "./model.js";
+import { awaitOperator } from "./operators.js";
 import { isLive, optOutOf } from "./pods.js";
 import { type Mover, WorkloadPass } from "./workload.js";
 

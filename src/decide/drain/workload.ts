@@ -29,8 +29,6 @@ import { awaitEarlierReplacements, awaitMember } from "./owners.js";
 import { failureOfPod, isLive, refTo, runsToCompletion, whyUnschedulable } from "./pods.js";
 import { leavesInOurOrder, servingPods, survivorOf, unlistedPodOf } from "./survivors.js";
 
-export { servingPods };
-
 export interface Mover {
   view: PodView;
   move: Move;
@@ -98,7 +96,7 @@ export class WorkloadPass {
   private whySurgeIsFutile(view: PodView, move: Move): string | undefined {
     if (isReleased(view.pod)) return undefined;
     if (!this.context.nodeStays && isTiedToNode(view, this.context)) return "it can run on no other node";
-    const retry: { standby?: boolean; reason: string } | undefined = surgeRetryOf(view.pod);
+    const retry = surgeRetryOf(view.pod);
     if (retry && move.override) return "its surge timed out";
     // A replacement that crashed or found no node would not be helped by the eviction, so consent is not used then.
     const consented = retry?.standby === true && move.consent !== undefined && !this.context.isDeferred(view.pod);

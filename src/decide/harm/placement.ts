@@ -64,7 +64,8 @@ function needsAnotherNode(view: PodView, context: DrainContext): boolean {
   // Nothing makes a successor from this pod's spec, or the successor may land on the cordoned node.
   if (!controller || (runsToCompletion(pod) && controller.kind !== "Job") || ignoresCordon(pod)) return false;
   // Someone else has decided on the eviction, or the pod is down already because its node is.
-  if (context.isDeferred(pod) || context.nodeStays || (!isReady(context.node) && !isReady(pod))) return false;
+  const isDeferred = context.isDeferred(pod) || context.deferrals.some(({ podUid }) => podUid === pod.metadata.uid);
+  if (isDeferred || context.nodeStays || (!isReady(context.node) && !isReady(pod))) return false;
   // The successor waits for this node: it returns, or the loss of its volume has been judged on its own.
   if (fateOfMachine(context) === "returns" || localVolumesOf(view, context).length > 0) return false;
   // An operator that keeps one pod on each node, and governs it with a budget, makes no successor.
