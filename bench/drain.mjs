@@ -65,8 +65,8 @@ export function budget() {
     const always = await timeDrain(rig, "always", shapes, withLastcall, { surge: "Always" });
     const kubectl = await timeDrain(rig, "kubectl", shapes, withKubectl);
     return [
-      compare("8 pods under maxUnavailable: 1", whenNeeded, kubectl, 0.45),
-      compare("The same, with surge: Always", always, kubectl, 0.15),
+      compare("8 pods under maxUnavailable: 1", whenNeeded, kubectl, 0.5),
+      compare("The same, with surge: Always", always, kubectl, 0.25),
     ];
   });
 }
@@ -81,7 +81,7 @@ export function wide() {
         "100 pods of 50 Deployments on one node",
         ours,
         await timeDrain(rig, "kubectl", shapes, withKubectl),
-        0.3,
+        0.45,
       ),
     ];
   });

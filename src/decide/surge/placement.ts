@@ -6,7 +6,7 @@ import { meets, requirementsOf } from "../../api/selector.js";
 import { reallyAllows } from "../drain/budgets.js";
 import type { DrainContext, PodView } from "../drain/model.js";
 import { isLive, whyUnschedulable } from "../drain/pods.js";
-import { servingPods } from "../drain/survivors.js";
+import { nodesByName, servingPods } from "../drain/survivors.js";
 import { whyUnfit } from "../harm/node-fit.js";
 import { canDropHash } from "./hash-label.js";
 import { cameAfter, releaseMarkOf } from "./release-marks.js";
@@ -82,12 +82,16 @@ function livePods({ workload }: PodView): Pod[] {
 function hasPlace(pod: Pod, present: Pod[], nodes: readonly Node[], { spreads, repulsions }: Constraints): boolean {
   const tests = [
     ...repulsions.map(({ topologyKey }) => {
-      const counts = podsByDomain(topologyKey, present, nodes);
-      return (node: Node): boolean => !counts.get(domainOf(node, topologyKey));
+      const hosts = present.flatMap(({ spec }) => nodesByName(nodes).get(spec.nodeName ?? "") ?? []);
+      const taken = new Set(hosts.flatMap((host) => domainOf(host, topologyKey) ?? []));
+      return (node: Node): boolean => {
+        const domain = domainOf(node, topologyKey);
+        return domain === undefined || !taken.has(domain);
+      };
     }),
     ...spreads.map((term) => spreadTest(term, pod, present, nodes)),
   ];
-  return nodes.some((node) => isReady(node) && isOpenTo(node, pod) && tests.every((test) => test(node)));
+  return nodes.some((node) => tests.every((test) => test(node)) && isReady(node) && isOpenTo(node, pod));
 }
 
 function spreadTest(term: Spread, pod: Pod, present: Pod[], nodes: readonly Node[]): (node: Node) => boolean {

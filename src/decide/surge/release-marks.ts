@@ -3,7 +3,7 @@ import type { OwnerReference, Pod } from "../../api/k8s.js";
 import { RELEASE, RELEASED, SURGE_RETRY } from "../../api/marks.js";
 import { controllerOf, createdAt } from "../../api/objects.js";
 import { SURGE_HOLDER } from "../../api/schema/holder.js";
-import { parseTime } from "../../api/time.js";
+import { parseTime, timestamp } from "../../api/time.js";
 import type { Reason } from "../../api/waits.js";
 import { shortUid } from "../drain/pods.js";
 
@@ -68,12 +68,11 @@ export function replicaSetOwner(pod: Pod): OwnerReference | undefined {
 export function releaseMarkOf(pod: Pod): ReleaseMark {
   const { by, at, serving, newest, peers, replicaSet, early } = annotationOf(pod, RELEASE);
   const { name, uid } = (replicaSet ?? {}) as Record<string, unknown>;
-  const timeOr = (value: unknown): string => (isTime(value) ? value : pod.metadata.creationTimestamp);
   return {
     by: textOf(by),
-    at: timeOr(at),
+    at: isTime(at) ? at : timestamp(0),
     serving: typeof serving === "number" ? Math.max(1, serving) : Infinity,
-    newest: timeOr(newest),
+    newest: isTime(newest) ? newest : pod.metadata.creationTimestamp,
     peers: Array.isArray(peers) ? peers.map(textOf) : [],
     replicaSet: { name: textOf(name), uid: textOf(uid) },
     early: early === true,

@@ -7,6 +7,8 @@ import { isUp, type World } from "./world.js";
 /** `observer.leaving` hears of a pod just before it is stopped, and `observer.marking` just before it is marked unready. */
 export function act(world: World, step, observer) {
   const { action } = step;
+  // No webhook lives in a World, so nothing intercepts an eviction.
+  if (action.ifIntercepted) return;
   const pod = stored(world, step.pod);
   const giveBack = action.kind === "giveBack" ? action : action.giveBack;
   if (giveBack) {
