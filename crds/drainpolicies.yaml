@@ -725,6 +725,9 @@ spec:
                             type: string
                             description: The ReplicaSet of its pods, for an owner that is not a Deployment.
                             maxLength: 253
+                          mayStayPending:
+                            type: boolean
+                            description: Someone consented to a move, such as off a local volume, after which it may fit nowhere.
                           existing:
                             type: array
                             items:

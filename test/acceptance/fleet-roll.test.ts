@@ -35,6 +35,8 @@ test("one line rolls 50 nodes with no outage, within both limits, across a resta
     most.inOneZone = Math.max(most.inOneZone, ...zones.map((zone) => zone.length));
   });
 
+  const stages = new Set<string | undefined>();
+  cluster.onEnd(cluster.plane.policies.onChange((policy) => stages.add(policy?.status?.stage)));
   await cluster.policy({ maxConcurrent: 5, maxConcurrentPerZone: 2, retire: { createdBefore } });
   const finished = () => cluster.retirements().filter(({ status }) => status?.phase === "Terminated");
   for (const progress of [12, 25, 38, 50]) {
@@ -45,6 +47,7 @@ test("one line rolls 50 nodes with no outage, within both limits, across a resta
   await policyCondition(cluster, "Ready");
   await Promise.all(replacements);
 
+  expect([stages.has("Rolling"), stages.has("Halted")]).toEqual([true, false]);
   expect(most).toEqual({ inAll: 5, inOneZone: 2 });
   expect(apps.map((app) => app.outageMs())).toEqual(apps.map(() => 0));
   const ever = new Map(cluster.plane.history.map((each) => [each.metadata.uid, each]));

@@ -70,7 +70,7 @@ test.for([
     { retirements: [stuck], spec: { nodeLabels: { require: ["no key"] } } },
     "Stalled",
     "PolicyInvalid",
-    'spec.nodeLabels.require[0]: "no key" is not a label key; its nodes wait until that is fixed',
+    'spec.nodeLabels.require[0]: "no key" is not a label key; its triggers retire nothing until that is fixed',
   ],
   ["an outage", { tooManyUnhealthy: "3 of 4" }, "Stalled", "TooManyUnhealthy", "3 of 4"],
   ["a refused write", { fault: { reason: "Forbidden", message: "no\nway" } }, "Stalled", "Forbidden", "no way"],

@@ -85,6 +85,11 @@ const movedWorkload = Type.Object({
   at: time("When it last did, to within a tenth of watchFor."),
   revision: Optional(text("Its revision then. Another one means that its team has redeployed it.", 317)),
   replicaSet: Optional(text("The ReplicaSet of its pods, for an owner that is not a Deployment.", 253)),
+  mayStayPending: Optional(
+    Type.Boolean({
+      description: "Someone consented to a move, such as off a local volume, after which it may fit nowhere.",
+    }),
+  ),
   existing: Optional(
     Type.Array(Type.String({ maxLength: 8 }), {
       maxItems: 64,

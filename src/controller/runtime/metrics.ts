@@ -107,7 +107,7 @@ export class Metrics {
   private readonly memory = this.gauge("process_resident_memory_bytes", "Resident memory.");
   private readonly cpu = this.counter("process_cpu_seconds_total", "User and system CPU time.");
 
-  constructor() {
+  constructor(private readonly clock: { now(): number } = Date) {
     // A series that first appears at 1 shows no increase, so an alert would miss the first forced pod.
     for (const reason of DISRUPTIONS) this.disruptions.inc({ reason }, 0);
     for (const outcome of OUTCOMES) this.durations.zero({ outcome });
@@ -138,8 +138,8 @@ export class Metrics {
   }
 
   /** Only the acting replica reports on retirements, so that a sum over replicas is right. */
-  follow(sources: MetricSources, now = Date.now()): void {
-    this.leadingSince = now;
+  follow(sources: MetricSources): void {
+    this.leadingSince = this.clock.now();
     this.sources = sources;
     sources.retirements.onChange((current, previous) => {
       if (current && previous?.metadata.uid === current.metadata.uid) this.countChange(current, previous);
@@ -150,7 +150,7 @@ export class Metrics {
     this.policies = cache;
   }
 
-  render(now = Date.now()): Promise<string> {
+  render(now = this.clock.now()): Promise<string> {
     const { user, system } = process.cpuUsage();
     this.cpu.reset();
     this.cpu.inc((user + system) / 1e6);

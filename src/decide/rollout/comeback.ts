@@ -1,4 +1,5 @@
 // A machine is not ended until the workloads that left it are back, because only an undo could still save them.
+import type { Pod } from "../../api/k8s.js";
 import { byName, createdAt, isReady } from "../../api/objects.js";
 import type { MovedWorkload } from "../../api/schema/rollout.js";
 import { parseTime } from "../../api/time.js";
@@ -10,7 +11,7 @@ import { isReplacement, rolloutOf } from "./moved.js";
 
 /**
  * One wait for each workload that was healthy before this retirement moved it, and has fewer Ready pods now.
- * `nodeWillReturn`: a pod that has no node, or has not been made, may be waiting for this very node.
+ * `nodeWillReturn`: a pod that fits on no node may be waiting for this very one.
  */
 export function comebackWaits(
   retiring: RetiringNode,
@@ -43,19 +44,23 @@ function waitFor(
   if (serving >= expected || isRedeployed(move, state)) return undefined;
 
   const live = state.pods.filter(isLive);
+  const isParked = (pod: Pod): boolean =>
+    (nodeWillReturn || move.mayStayPending === true) && whyUnschedulable(pod) !== undefined;
   const starting = live
     .filter((pod) => !isReady(pod) && isReplacement(pod, move) && createdAt(pod) >= forgivenBefore)
-    .filter((pod) => pod.spec.nodeName || !nodeWillReturn)
+    .filter((pod) => !isParked(pod))
     .sort(byName);
   const [first] = starting;
   const object = refTo(move.kind, move);
   const numbers = `it has ${serving} of ${expected} pods Ready, and the node is kept until they are back`;
   if (first) {
     const reason = whyUnschedulable(first) ? "ReplacementUnschedulable" : "ReplacementNotReady";
-    const remedy = "wait for the replacement to start, or fix it; deleting the retirement gives the node back";
+    const remedy =
+      "wait for the replacement to start, or fix it; a deadline goes on without it, and deleting the retirement gives the node back";
     return { reason, object, message: `${numbers}; ${describeUnready(first)}`, remedy, pods: starting.map(podName) };
   }
-  if (live.length >= expected || nodeWillReturn) return undefined;
+  // An ordered StatefulSet makes no further pod while one is Pending.
+  if (live.length >= expected || live.some(isParked)) return undefined;
   const remedy = `wait for the replacement to be made; if none is, see kubectl describe ${move.kind.toLowerCase()} ${move.name} -n ${move.namespace}`;
   return { reason: "ReplacementNotReady", object, message: numbers, remedy };
 }

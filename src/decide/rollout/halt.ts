@@ -57,7 +57,8 @@ export function watchedMoves({ holder, settings, retirements }: HaltScope, now: 
       .filter(({ revision, replicaSet }) => revision === latest.revision && replicaSet === latest.replicaSet)
       .sort((a, b) => compareText(a.since, b.since));
     const returnedAt = Math.max(...moves.map((move) => move.returnedAt ?? 0));
-    return { ...latest, since: first.since, existing: first.existing, returnedAt };
+    const mayStayPending = moves.some((move) => move.mayStayPending) || undefined;
+    return { ...latest, mayStayPending, since: first.since, existing: first.existing, returnedAt };
   });
 }
 

@@ -3,7 +3,7 @@ import type { ContainerStatus, Pod } from "../../api/k8s.js";
 import { byName, conditionOf, createdAt, isReady } from "../../api/objects.js";
 import { formatDuration, nextInstant, parseTime, SECOND } from "../../api/time.js";
 import type { MovedWorkload } from "../../api/schema/rollout.js";
-import { describeUnready, isLive, isServing, isTerminating, podName } from "../drain/pods.js";
+import { describeUnready, isLive, isServing, isTerminating, podName, whyUnschedulable } from "../drain/pods.js";
 import { isReleased } from "../surge/release-marks.js";
 import { isReplacement, lastExitAt } from "./moved.js";
 
@@ -63,7 +63,7 @@ export function examine(move: WatchedMove, state: MovedState, watch: Watch): Exa
   const replacements = state.pods
     .filter((pod) => !isTerminating(pod) && isReplacement(pod, move))
     .filter((pod) => createdAt(pod) <= Math.max(endsAt, move.finishedAt ?? 0))
-    .filter((pod) => !isReleased(pod) && !watch.isExcused(pod))
+    .filter((pod) => !isReleased(pod) && !watch.isExcused(pod) && !(move.mayStayPending && whyUnschedulable(pod)))
     .sort(byName);
   const failures = replacements.flatMap((pod) => {
     const harm = now < watchedUntil(pod) ? failureOf(pod, watch) : neverStarted(pod, watch);
@@ -127,8 +127,8 @@ function neverStarted(pod: Pod, watch: Watch): Harm | undefined {
 function neverMade(move: MovedWorkload, state: MovedState, watchFor: number): Harm | undefined {
   const made = state.pods.filter((pod) => isLive(pod) && !isReleased(pod)).length;
   const expected = expectedOf(move, state);
-  // A StatefulSet replaces a pod only once that has gone.
-  if (made >= expected || state.pods.some((pod) => isTerminating(pod))) return undefined;
+  // A StatefulSet makes a pod only once the old one has gone, and an ordered one only while the others are Ready.
+  if (made >= expected || !state.pods.every(isServing)) return undefined;
   return { message: `it has ${made} of ${expected} pods: no replacement was made within ${formatDuration(watchFor)}` };
 }
 

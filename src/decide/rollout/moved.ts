@@ -30,18 +30,19 @@ export function movedRecords(
   const { watchFor } = rolloutSettings(retiring.policy.spec);
   const resumedAt = parseTime(rolloutOf(retiring)?.resumedAt) ?? 0;
   const records = new Map(retiring.primary.status?.moved?.map((record) => [record.uid, record]));
-  for (const { pod, action, tidies } of steps) {
+  for (const { pod, action, tidies, abandons, disruption } of steps) {
     const view = views.get(pod.metadata.uid);
     if (!view || !action || tidies || NOT_MOVES.has(action.kind) || !isReplaced(view)) continue;
     const { uid } = view.workload.owner;
-    const known = records.get(uid);
-    if (!known) {
-      if (records.size < LIMITS.movedWorkloads) records.set(uid, recordOf(view, retiring, context));
-      continue;
-    }
+    if (!records.has(uid) && records.size >= LIMITS.movedWorkloads) continue;
+    const known = records.get(uid) ?? recordOf(view, retiring, context);
     // Renewing the time at every act would cost a status write for each pod, and for each try at a spent budget.
     const isStale = Date.parse(known.at) < Math.max(resumedAt, now - SECOND - watchFor / 10);
-    if (isStale && !(action.kind === "evict" && action.probe)) records.set(uid, { ...known, at: timestamp(now) });
+    records.set(uid, {
+      ...known,
+      ...(isStale && !(action.kind === "evict" && action.probe) && { at: timestamp(now) }),
+      ...((abandons !== undefined || disruption === "Override") && { mayStayPending: true }),
+    });
   }
   return records.size > 0 ? [...records.values()] : undefined;
 }
