@@ -98,7 +98,15 @@ export class Installation {
     const isSettled = () =>
       this.ownPods.length === 2 && this.ownPods.every((pod) => isReady(pod) && !pod.metadata.deletionTimestamp);
     await this.cluster.waitFor("lastcall's replicas to be Ready", isSettled);
-    return meter.stop();
+    const report = await meter.stop();
+    // No test fails on these, so they are printed, each with the deletion of its app's pod that is nearest in time.
+    for (const { at, service, error } of report.failures.filter(({ connection }) => connection === "keptAlive")) {
+      const distance = (line: string) => Math.abs(Date.parse(line.split(" ")[0]) - Date.parse(at));
+      const deletions = this.timeline.filter((line) => line.includes(` ${service}-`) && line.endsWith("deleted"));
+      const [nearest] = deletions.sort((one, other) => distance(one) - distance(other));
+      console.log(`Kept alive: ${at} ${service} ${error} (${nearest})`);
+    }
+    return report;
   }
 
   /** The calls to lastcall's webhooks that failed, each of which let its request through unchecked. */

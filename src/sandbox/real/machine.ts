@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
-import { chmod } from "node:fs/promises";
+import { chmod, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { NodeOptions } from "../nodes.js";
 import type { OwnedProcess } from "../process.js";
@@ -92,6 +92,12 @@ export class Machine {
     const { process } = this;
     this.process = undefined;
     await process?.stop();
+  }
+
+  /** Powers it off and erases its disk. What cannot be erased now goes with the sandbox's folder. */
+  async destroy(): Promise<void> {
+    await this.powerOff();
+    await rm(this.spec.folder, { recursive: true, force: true }).catch(() => undefined);
   }
 
   private get podRange(): string {

@@ -51,7 +51,9 @@ export class RealNodes {
     await Promise.all([this.startKubeProxy(kubeProxy, kubeconfig), writeNodeImages(join(this.imageFolder, "0.tar"))]);
 
     this.nodes.onChange((node, previous) => {
-      if (!node && previous) void this.machines.get(previous.metadata.name)?.powerOff();
+      if (node || !previous) return;
+      void this.machines.get(previous.metadata.name)?.destroy();
+      this.machines.delete(previous.metadata.name);
     });
     const timer = setInterval(() => this.rebootThoseThatAsk(), REBOOT_POLL_MS).unref();
     this.signal.addEventListener("abort", () => clearInterval(timer));
@@ -62,9 +64,9 @@ export class RealNodes {
     await copyFile(archive, join(this.imageFolder, `${++this.images}.tar`));
   }
 
-  /** Resolves once pods can be scheduled to it. Deleting the Node powers its machine off. */
+  /** Resolves once pods can be scheduled to it. Deleting the Node ends its machine. */
   async add(name: string, { zone, annotations, ...options }: RealNodeOptions = {}): Promise<Node> {
-    if (this.machines.get(name)?.process) throw new Error(`the node ${name} is running already`);
+    if (this.machines.has(name)) throw new Error(`there is a real node named ${name} already`);
     if (this.added === MOST_NODES) throw new Error(`a sandbox has addresses for ${MOST_NODES} real nodes`);
     const index = ++this.added;
     const machine = new Machine(this.network, {
