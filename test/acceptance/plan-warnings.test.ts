@@ -1,8 +1,9 @@
-import { DO_NOT_DISRUPT } from "../../src/api/marks.js";
+import { parse } from "yaml";
+import { DO_NOT_DISRUPT, TRAFFIC_DELAY } from "../../src/api/marks.js";
 import { DAY, timestamp } from "../../src/api/time.js";
-import { POLICIES } from "../../src/kube/resources.js";
-import { type Cluster, describe, expect, test } from "../support/index.js";
-import { midSurge } from "../support/stories.js";
+import { POLICIES, VOLUMES } from "../../src/kube/resources.js";
+import { type Cluster, describe, expect, RUN_FOR, test } from "../support/index.js";
+import { boundVolume, midSurge } from "../support/stories.js";
 
 const on = "old";
 
@@ -53,6 +54,53 @@ describe.concurrent("plan", () => {
       warnings: [],
       nodes: [{ ending: expect.stringMatching(/reboot/) }],
     });
+  });
+
+  test("and audit foresee the same harm to requests, work and data, and pods with nowhere to go", async ({
+    cluster,
+  }) => {
+    await Promise.all([cluster.addNodes(on, "spare"), cluster.policy()]);
+    const hostname = { "kubernetes.io/hostname": cluster.nodeName(on) };
+    const volume = await boundVolume(cluster);
+    const matchExpressions = [{ key: "kubernetes.io/hostname", operator: "In", values: [cluster.nodeName(on)] }];
+    await cluster.client.patch(
+      VOLUMES,
+      { name: cluster.id },
+      { spec: { nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } } } },
+    );
+    await Promise.all([
+      cluster.deploy({ name: "api", on, annotations: { [TRAFFIC_DELAY]: "0s" } }),
+      cluster.statefulSet({ name: "db", on, podSpec: { volumes: [volume] } }),
+      cluster.job({ name: "load", on, annotations: { [RUN_FOR]: "1h" }, spec: { backoffLimit: 0 } }),
+      cluster.deploy({ name: "pinned", on, podSpec: { nodeSelector: hostname } }),
+    ]);
+    const { code, nodes } = await plan(cluster, cluster.nodeName(on));
+    const fates = nodes[0].pods.map(({ action, why, warnings = [] }) =>
+      [action === "blocked" ? why : action, ...warnings.map(({ kind }) => kind)].join(" "),
+    );
+    expect([code, fates]).toEqual([
+      2,
+      [
+        "surge DropsRequests RunsTwice",
+        "LocalVolume",
+        "complete CannotBeRetried",
+        expect.stringMatching(/^(NowhereToGo|ReplacementUnschedulable)$/),
+      ],
+    ]);
+    const { stdout } = await cluster.lastcall(["plan", cluster.nodeName(on)]);
+    expect(stdout).toMatch(/Warning +\S+\/api-\S+ +\(DropsRequests\)\n.*\n.*lastcall.dev\/pre-stop-sleep/);
+    expect(stdout).toMatch(/Warning +\S+\/load-\S+ +\(CannotBeRetried\)\n.*backoffLimit: 0.*\n +Add a Wait rule/);
+
+    const audit = (format: string) => cluster.lastcall(["audit", "-n", cluster.namespace, "-o", format]);
+    const { workloads } = JSON.parse((await audit("json")).stdout);
+    expect(workloads.map(({ name, verdict }) => `${name} ${verdict}`)).toEqual([
+      "db blocked",
+      "pinned blocked",
+      "load downtime",
+      "api dropsRequests",
+    ]);
+    expect(workloads[0].reason).toMatch(`LocalVolume: PersistentVolume ${cluster.id}`);
+    expect(parse((await audit("rules")).stdout)).toEqual({ rules: [] });
   });
 
   test("shows what stops a retirement that has started, as its status does", async ({ cluster }) => {

@@ -6,7 +6,19 @@ import { VERDICTS, type Verdict } from "../../decide/audit/verdicts.js";
 import { resolvePolicy } from "../../decide/policy/policy.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
-import { NAMESPACES, NODES, PODS, POLICIES, type Resource, VOLUMES } from "../../kube/resources.js";
+import {
+  BUDGETS,
+  DEPLOYMENTS,
+  ENDPOINT_SLICES,
+  NAMESPACES,
+  NODES,
+  PODS,
+  POLICIES,
+  REPLICA_SETS,
+  type Resource,
+  SERVICES,
+  VOLUMES,
+} from "../../kube/resources.js";
 import type { Reader } from "../../snapshot/reader.js";
 import { blindSpots, tolerating } from "../shared/blind-spots.js";
 import { withOwners } from "../shared/owners.js";
@@ -37,11 +49,15 @@ export interface Report {
   rules?: string;
 }
 
+const ALWAYS_NEEDED: Resource[] = [DEPLOYMENTS, REPLICA_SETS, BUDGETS, SERVICES, ENDPOINT_SLICES];
+
 export async function makeReport(client: KubeClient, request: Request, progress: Progress): Promise<Report> {
   const { namespace } = request;
   const onRead = ({ plural }: Resource, amount: number): void => progress.show("Read", amount, plural);
   const forbidden = new Set<Resource>();
   const inventory = tolerating(new Inventory(client, namespace, onRead), forbidden);
+  // These are read alongside the pods. A failure is reported when a judgement first asks for the kind.
+  for (const resource of ALWAYS_NEEDED) inventory.find(resource, {}).catch(() => undefined);
   const [listed, policies, pods] = await Promise.all([
     inventory.find(NODES, {}),
     inventory.find(POLICIES, {}),
