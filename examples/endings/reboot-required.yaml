@@ -1,6 +1,6 @@
 # Optional. Turns /var/run/reboot-required, which Debian and Ubuntu write after a patch, into a request for a reboot.
 # Use it with a policy that has retire.rebootRequested, such as the one in reboot-systemd.yaml.
-# Never run for real: the tests apply it to an API server, and run its script against stand-in files.
+# Never run for real: the tests apply it to an API server, and run its script against a stand-in for kubectl.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -20,15 +20,17 @@ const STORIES = {
 } as const;
 type Story = (typeof STORIES)[keyof typeof STORIES];
 
-/** More than the writes of the longest story on an empty node. */
-const UNDO_POINTS = 16;
+/** The writes of a reboot by a Job, on an empty node. */
+const UNDO_POINTS = 14;
 
 /** Each Job does its story's work when it completes, and is then deleted at once, as by `ttlSecondsAfterFinished: 0`. */
 async function stage(lane: Cluster, story: Story, withApp: boolean) {
   const { termination, handsOff } = story;
   const [node] = await lane.addNodes("old", ...(withApp ? ["spare"] : []));
   const app = withApp ? await lane.deploy({ on: "old" }) : undefined;
-  await lane.policy({ termination, handOff: handsOff ? await cronJob(lane, { runFor: "50ms" }) : undefined });
+  const handOff = handsOff ? await cronJob(lane, { runFor: "50ms" }) : undefined;
+  // Taking a pod out of its Services needs several writes in one life, and has fault tests of its own.
+  await lane.policy({ termination, handOff, trafficDelay: "0s" });
   const reboots = handsOff ? [] : rebootAgents(lane);
   const jobs = await watchJobs(lane);
   const work: Promise<unknown>[] = [];

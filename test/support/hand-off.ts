@@ -34,6 +34,7 @@ export async function cronJob(cluster: Cluster, options: TemplateOptions = {}) {
     },
   };
   const { namespace } = CONTROLLER_ACCOUNT;
+  await cluster.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
   await cluster.apply({
     apiVersion: "batch/v1",
     kind: "CronJob",

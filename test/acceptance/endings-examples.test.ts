@@ -1,0 +1,78 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { cronJobProblem, jobManifest } from "../../src/decide/ending/job-manifest.js";
+import { parseManifests } from "../../src/sandbox/apply.js";
+import { run } from "../../src/sandbox/process.js";
+import { prints, startDemo } from "../support/demo.js";
+import { clusterTest, expect, lastcall, ROOT } from "../support/index.js";
+
+const test = clusterTest({ controller: false });
+const FOLDER = join(ROOT, "examples/endings");
+const textOf = (file: string) => readFileSync(join(FOLDER, file), "utf8");
+
+/** Runs an example's script with no PATH, so that it reaches only the shell functions that stand in for programs. */
+function runScript(file: string, standIns: string, env: Record<string, string>, edit = (script: string) => script) {
+  const { spec } = parseManifests(textOf(file)).find(({ kind }) => kind === "CronJob" || kind === "DaemonSet");
+  const [container] = (spec.jobTemplate?.spec ?? spec).template.spec.containers;
+  const [, flags, script] = container.command;
+  const own = Object.fromEntries(container.env?.map(({ name, value }) => [name, value]) ?? []);
+  return run("/bin/bash", [flags, `${standIns}\n${edit(script)}`], { env: { ...own, ...env, PATH: "/nonexistent" } });
+}
+
+test("the API server accepts each example, and the Job that its CronJob gives", async ({ cluster }) => {
+  await cluster.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: "lastcall-system" } });
+  const node = await cluster.addNode("old");
+  const files = readdirSync(FOLDER);
+  const cronJobs = files.flatMap((file) => parseManifests(textOf(file))).filter(({ kind }) => kind === "CronJob");
+  const jobs = cronJobs.map((cronJob) => {
+    expect(cronJobProblem(cronJob)).toBeUndefined();
+    const record = { termination: "Reboot", job: cronJob.metadata };
+    return { apiVersion: "batch/v1", kind: "Job", ...jobManifest(cronJob, { retirementName: "r", node, record }) };
+  });
+  expect(jobs).toHaveLength(4);
+  const all = JSON.stringify({ apiVersion: "v1", kind: "List", items: jobs });
+  const dryRun = ["create", "--dry-run=server", "--validate=strict", "-f", FOLDER, "-f", "-"];
+  expect(await cluster.sandbox.kubectl(dryRun, all)).toMatchObject({ code: 0, stderr: "" });
+  expect(await lastcall(["validate", FOLDER])).toMatchObject({ code: 0 });
+  expect(files.filter((file) => !textOf(file).includes("Never run for real"))).toEqual([]);
+});
+
+test("the GKE example deletes the instance from the group that made it", async () => {
+  const gcloud = `gcloud() { echo "$*" >&2; echo projects/1/zones/z1/instanceGroupManagers/pool-grp; }`;
+  const { code, stderr } = await runScript("gke.yaml", gcloud, { NODE_PROVIDER_ID: "gce://shop/z1/node-a" });
+  expect([code, stderr.trim().split("\n").at(-1)]).toEqual([
+    0,
+    "compute instance-groups managed delete-instances pool-grp --project shop --zone z1 --instances node-a",
+  ]);
+});
+
+test("the AKS example deletes the one machine", async () => {
+  const identity = { AZURE_CLIENT_ID: "id", AZURE_TENANT_ID: "tenant", AZURE_FEDERATED_TOKEN_FILE: "token" };
+  const { code, stdout } = await runScript("aks.yaml", `az() { echo "$*"; }; cat() { :; }`, {
+    ...identity,
+    NODE_NAME: "node-a",
+  });
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/aks nodepool delete-machines .* --nodepool-name workers --machine-names node-a\n$/);
+});
+
+test.for([
+  [FOLDER, "annotate node node-a --overwrite lastcall.dev/reboot-requested=boot-1\n"],
+  [join(FOLDER, "absent"), ""],
+])("the DaemonSet asks for a reboot only if the host's file exists (%#)", async ([file, expected]) => {
+  const standIns = `kubectl() { echo "$*"; }; cat() { echo boot-1; }; sleep() { exit; }`;
+  const edit = (script: string) => script.replace("/host/run/reboot-required", '"$FILE"');
+  const { stdout } = await runScript("reboot-required.yaml", standIns, { NODE_NAME: "node-a", FILE: file }, edit);
+  expect(stdout).toBe(expected);
+});
+
+test("the demo reboots two nodes in turn, with no outage", async () => {
+  const { demo, leavesNothing } = await startDemo("--scenario", "reboot");
+  await prints(demo, /SERVICE +OUTAGE[^]*web/);
+  expect(await demo.finished).toMatchObject({ code: 0, stderr: "" });
+  expect(demo.stdout).toMatch(/node node-a +drained[^]*new boot ID[^]*uncordoned[^]*node node-b +cordoned/);
+  for (const node of ["node-a", "node-b"]) expect(demo.stdout).toMatch(new RegExp(`${node} +6.12.1 +Rebooted`));
+  for (const service of ["api", "checkout", "reports", "web"])
+    expect(demo.stdout).toMatch(new RegExp(`${service} +0 ms`));
+  await leavesNothing();
+});
