@@ -60,7 +60,7 @@ test("with each of its writes failing once, in each way, it finishes every retir
   const owed = new Set<string>();
   let points = 0;
   trial.proxy.intercept((request) => {
-    const lane = request.isWrite ? trial.laneOf(request) : undefined;
+    const lane = request.isWrite && !request.query.has("dryRun") ? trial.laneOf(request) : undefined;
     const fault = lane && faults.get(lane);
     // A write whose reply is dropped has happened, so there is no retry to let through.
     if (!fault || (fault.kind !== "drop-reply" && owed.delete(request.path))) return undefined;

@@ -20,7 +20,7 @@ export async function killAfterEachWrite(
   const points: SeenRequest[] = [];
   const served = new Set<Cluster>();
   trial.proxy.intercept((request) => {
-    const lane = request.isWrite ? trial.laneOf(request) : undefined;
+    const lane = request.isWrite && !request.query.has("dryRun") ? trial.laneOf(request) : undefined;
     if (!lane) return undefined;
     if (served.has(lane)) return { kind: "answer", code: 503 };
     served.add(lane);

@@ -12,7 +12,7 @@ rules:
   {{- if and (.Values.handOff).enabled (not .Values.observe) }}
   # To make a hand-off Job from a CronJob of this namespace.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [create, patch, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, patch]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
