@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { Pod } from "../api/k8s.js";
+import { keyOf, type Named } from "../api/objects.js";
 import { messageOf } from "../api/text.js";
 import { MINUTE, SECOND } from "../api/time.js";
 import type { DeferralSource } from "../decide/drain/model.js";
@@ -39,6 +40,8 @@ export class Deferrals implements DeferralSource {
   private readonly moves = new Map<string, Map<string, EvictionDeferral>>();
   /** By pod UID: the Lease that mentions the pod. */
   private readonly leases = new Map<string, string>();
+  /** By the pod's `namespace/name`, for names that a successor may get. */
+  private readonly leasesByPodName = new Map<string, string>();
   /** Of the pods in `leases`, those that the watch has reported deleted. */
   private readonly gone = new Set<string>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
@@ -50,7 +53,7 @@ export class Deferrals implements DeferralSource {
       this.index(name, current, previous);
       const now = Date.now();
       // A ledger that was left behind while no replica ran may be spent already.
-      const spent = needsSweep(current, now) || current.deferrals.some(({ podUid }) => this.gone.has(podUid));
+      const spent = needsSweep(current, now) || current.deferrals.some((deferral) => this.isNewlyGone(deferral));
       this.sweepAt(name, spent ? now : nextLedgerChange(current, now));
     });
     cache.onPodGone((podUid) => {
@@ -80,6 +83,12 @@ export class Deferrals implements DeferralSource {
     return ledger !== undefined && isLeaving(ledger, podUid, Date.now());
   }
 
+  /** The ledger in which a pod of this name is deferred, or was until a moment ago. */
+  ledgerNaming(pod: Named): Ledger | undefined {
+    const name = this.leasesByPodName.get(keyOf(pod));
+    return name === undefined ? undefined : this.sources.ledgers.get(name);
+  }
+
   onChange(listener: (nodeName: string) => void): void {
     this.listeners.add(listener);
   }
@@ -92,6 +101,9 @@ export class Deferrals implements DeferralSource {
       this.gone.delete(podUid);
     }
     for (const podUid of mentioned) this.leases.set(podUid, name);
+    for (const key of reusedNames(previous))
+      if (this.leasesByPodName.get(key) === name) this.leasesByPodName.delete(key);
+    for (const key of reusedNames(current)) this.leasesByPodName.set(key, name);
 
     const [before, after] = [movesOf(previous), movesOf(current)];
     const changed = [...before.values(), ...after.values()].filter(
@@ -106,6 +118,10 @@ export class Deferrals implements DeferralSource {
       else this.moves.delete(nodeName);
     }
     this.announce(changed);
+  }
+
+  private isNewlyGone({ podUid, podIsGone }: EvictionDeferral): boolean {
+    return !podIsGone && this.gone.has(podUid);
   }
 
   private announce(deferrals: EvictionDeferral[]): void {
@@ -143,7 +159,7 @@ export class Deferrals implements DeferralSource {
       await ledgers.update(name, (current) => ({ ledger: swept(current, findings, Date.now()) }));
       const missed = ledgers
         .get(name)
-        ?.deferrals.some(({ podUid }) => this.gone.has(podUid) && findings.pods.get(podUid) !== null);
+        ?.deferrals.some((each) => this.isNewlyGone(each) && findings.pods.get(each.podUid) !== null);
       this.sweepAt(name, missed ? Date.now() : this.nextChangeOf(name, began));
     } catch (error) {
       if (!signal.aborted) log.warn({ lease: name, error: messageOf(error) }, "cannot remove ended deferrals");
@@ -152,13 +168,19 @@ export class Deferrals implements DeferralSource {
   }
 
   /** Null when the pod is gone, or is going. */
-  private async podOf({ namespace, podName: name, podUid }: EvictionDeferral): Promise<Pod | null> {
+  private async podOf({ namespace, podName: name, podUid, podIsGone }: EvictionDeferral): Promise<Pod | null> {
     const { client, cache, signal } = this.sources;
-    if (this.gone.has(podUid)) return null;
+    if (podIsGone || this.gone.has(podUid)) return null;
     const cached = cache.peek(PODS, { namespace, name });
     const pod = cached?.metadata.uid === podUid ? cached : await client.get(PODS, { namespace, name }, { signal });
     return pod?.metadata.uid === podUid && !pod.metadata.deletionTimestamp ? pod : null;
   }
+}
+
+function reusedNames({ deferrals }: Ledger): string[] {
+  return deferrals.flatMap(({ namespace, podName: name, nameIsReused }) =>
+    nameIsReused ? keyOf({ namespace, name }) : [],
+  );
 }
 
 function movesOf({ deferrals }: Ledger): Map<string, EvictionDeferral> {

@@ -3,7 +3,7 @@ import { LIMITS } from "../api/limits.js";
 import { keyOf } from "../api/objects.js";
 import { plainText } from "../api/text.js";
 import { SECOND } from "../api/time.js";
-import { EMPTY_LEDGER, type Ledger } from "../decide/guard/deferrals.js";
+import { EMPTY_LEDGER, isRetryForPredecessor, type Ledger } from "../decide/guard/deferrals.js";
 import { guardingPolicy, type Judgement, judgeEviction, mayObject, type Notice } from "../decide/guard/guard.js";
 import type { KubeClient } from "../kube/client.js";
 import { BUDGETS, DEPLOYMENTS, PODS, type Resource } from "../kube/resources.js";
@@ -11,6 +11,7 @@ import type { Fleet } from "../snapshot/fleet.js";
 import { readWorkloadOf } from "../snapshot/pods.js";
 import { trimmerFor } from "../snapshot/trim.js";
 import type { ClusterCache } from "./cache/cluster-cache.js";
+import type { Deferrals } from "./deferrals.js";
 import type { Progress } from "./front/load-shedder.js";
 import { type Ledgers, ledgerName } from "./ledgers.js";
 import { ALLOW, type Answer, type EvictionRequest, warning } from "./review.js";
@@ -20,6 +21,7 @@ export interface EvictionSources {
   fleet: Fleet;
   cache: ClusterCache;
   ledgers: Ledgers;
+  deferrals: Deferrals;
   onNotice(pod: Pod, notice: Notice): void;
 }
 
@@ -69,6 +71,10 @@ export class EvictionJudge {
     const { cache, ledgers } = this.sources;
     const pod = cache.peek(PODS, eviction) ?? (await this.readPod(eviction, confirmed));
     if (!pod) return ALLOW;
+    if (await this.meansPredecessor(eviction, pod)) {
+      const message = `the pod ${keyOf(eviction)} whose eviction was deferred has gone, and the pod that has its name now is its replacement`;
+      return { allowed: false, gone: true, message };
+    }
     const hearing = await this.hearingOf(pod, eviction, progress);
     if (!hearing) return (await this.isCurrent(pod, {}, confirmed)) ? ALLOW : undefined;
 
@@ -85,6 +91,19 @@ export class EvictionJudge {
     ]);
     // Another replica may have written the ledger first, and the answer may then rely on another sibling.
     return wasCurrent && (await this.isCurrent(pod, final.reliesOn, confirmed)) ? answerOf(final) : undefined;
+  }
+
+  /** kubectl and the cluster autoscaler retry by name alone, and a StatefulSet gives a new pod the old one's name. */
+  private async meansPredecessor(eviction: EvictionRequest, pod: Pod): Promise<boolean> {
+    const { fleet, deferrals } = this.sources;
+    const ledger = eviction.uid === undefined && !eviction.dryRun ? deferrals.ledgerNaming(eviction) : undefined;
+    const { nodeName } = pod.spec;
+    const isRetry = (): boolean =>
+      ledger !== undefined && isRetryForPredecessor(ledger, pod, fleet.nodes.get(nodeName ?? ""), Date.now());
+    if (!isRetry()) return false;
+    // A drain of the successor's node may have begun an instant ago, and must not be told that the pod has gone.
+    if (nodeName) await fleet.nodes.refresh({ name: nodeName });
+    return isRetry();
   }
 
   /** Undefined when the pod and its node alone show that the eviction goes through. */

@@ -58,6 +58,7 @@ export async function startGuard(options: GuardOptions): Promise<Guard> {
     fleet,
     cache,
     ledgers,
+    deferrals,
     onNotice: (pod, notice) => options.onNotice(PODS, pod, notice),
   });
   const backend: Backend = {

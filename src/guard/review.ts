@@ -12,7 +12,13 @@ export interface AdmissionRequest {
   object: object;
 }
 
-export type Answer = { allowed: true; warning?: string; patch?: object[] } | { allowed: false; message: string };
+export type Answer =
+  | { allowed: true; warning?: string; patch?: object[] }
+  | {
+      allowed: false;
+      message: string /** The pod that the evictor means is gone, so it should stop asking. */;
+      gone?: true;
+    };
 
 /** `spentMs` is how much of the API server's time-out the handshake and the upload have used. */
 export type Handler = (request: AdmissionRequest, spentMs: number) => Answer | Promise<Answer>;
@@ -52,6 +58,9 @@ export class BadRequest extends Error {
   }
 }
 
+// Evictors retry a 429. It has no Retry-After, on which client-go would retry in silence and hide the message.
+const TRY_AGAIN = { code: 429, reason: "TooManyRequests" };
+const NOT_FOUND = { code: 404, reason: "NotFound" };
 const API_VERSION = "admission.k8s.io/v1";
 
 export function parseReview(body: string): AdmissionRequest {
@@ -100,8 +109,7 @@ export function reviewOf(uid: string, answer: Answer): object {
           patch: Buffer.from(JSON.stringify(answer.patch)).toString("base64"),
         }),
       }
-    : // Evictors retry a 429. It has no Retry-After, on which client-go would retry in silence and hide the message.
-      { status: { code: 429, reason: "TooManyRequests", message: answer.message } };
+    : { status: { ...(answer.gone ? NOT_FOUND : TRY_AGAIN), message: answer.message } };
   return { apiVersion: API_VERSION, kind: "AdmissionReview", response: { uid, allowed: answer.allowed, ...detail } };
 }
 

@@ -9,6 +9,7 @@ import {
   RELEASED,
   SAFE_TO_EVICT,
 } from "../../src/api/marks.js";
+import { isReady } from "../../src/api/objects.js";
 import { NAMESPACES, PODS } from "../../src/kube/resources.js";
 import {
   deferralsIn,
@@ -87,6 +88,33 @@ describe.concurrent("the eviction guard", () => {
     await movedWithNoOutage();
     const deferred = (await eventsOf(cluster, "EvictionDeferred")).map(({ involvedObject }) => involvedObject.name);
     expect(new Set(deferred).size).toBe(deferred.length);
+  });
+
+  test("under the scope Serving, each pod that others evict leaves its Services before it is stopped", async ({
+    cluster,
+  }) => {
+    const apps = await Promise.all([
+      cluster.deploy({ on: "old" }),
+      cluster.deploy({ on: ["old", "spare"] }),
+      cluster.deploy({ on: ["old", "spare"], pdb: { maxUnavailable: 1 } }),
+      cluster.statefulSet({ on: ["old", "old"] }),
+    ]);
+    const lone = await cluster.statefulSet({ on: "old" });
+    await guard(cluster, apps[1].pod("old"), { evictionGuard: { scope: "Serving" } });
+    const stoppedInService: string[] = [];
+    cluster.onEnd(
+      cluster.plane.pods.onChange((pod, before) => {
+        const stopped = before && !before.metadata.deletionTimestamp && (!pod || pod.metadata.deletionTimestamp);
+        if (stopped && before.metadata.namespace === cluster.namespace && isReady(before))
+          stoppedInService.push(before.metadata.name);
+      }),
+    );
+    const onlyPod = lone.pod().metadata.name;
+    const drain = await cluster.kubectl(["drain", cluster.nodeName("old")]);
+    expect(drain).toMatchObject({ code: 0, stderr: expect.stringContaining("out of its Services first") });
+    await cluster.waitFor("the node to be empty", () => cluster.pods("old").length === 0);
+    expect(stoppedInService).toEqual([onlyPod]);
+    expect(apps.map((app) => app.outageMs())).toEqual([0, 0, 0, 0]);
   });
 
   test("of two replicas that two webhook replicas judge at once, only one is let through", async ({

@@ -3,11 +3,10 @@ import { expect, test } from "vitest";
 import { DO_NOT_DISRUPT, RETIREMENT, SURGE } from "../../src/api/marks.js";
 import { MINUTE, SECOND } from "../../src/api/time.js";
 import { EMPTY_LEDGER, isEmpty, leavingPods, nextLedgerChange, swept } from "../../src/decide/guard/deferrals.js";
-import { guardingPolicy, judgeEviction } from "../../src/decide/guard/guard.js";
 import { parseLedger, storedLedger } from "../../src/guard/ledgers.js";
-import { readWorkloadOf } from "../../src/snapshot/pods.js";
-import { apply, decide, sourcesOf } from "./world/driver.js";
-import { isUp, START, World } from "./world/world.js";
+import { GuardStory } from "./guard-story.js";
+import { firstMoves } from "./world/driver.js";
+import { isUp, START } from "./world/world.js";
 
 const OPTED_OUT = { annotations: { [DO_NOT_DISRUPT]: "true" } };
 const NOTHING = { pods: new Map(), nodes: [] };
@@ -16,38 +15,6 @@ const SPREAD = {
     { topologyKey: "zone", whenUnsatisfiable: "DoNotSchedule", labelSelector: { matchLabels: { app: "api" } } },
   ],
 };
-
-/** One app under the guard, with the guard's ledger and the controller that acts on it. */
-class Story {
-  readonly world = new World();
-  ledger = EMPTY_LEDGER;
-
-  constructor({ policy = {}, cordoned = ["old"], ...app } = {}) {
-    for (const name of ["old", "other", "spare"]) this.world.addNode(name).spec.unschedulable = cordoned.includes(name);
-    this.world.addPolicy({ evictionGuard: {}, ...policy });
-    this.world.addApp({ name: "api", on: ["old"], ...app });
-  }
-
-  async ask(pod = this.world.pods[0]) {
-    const { world } = this;
-    const { reader, fleet } = sourcesOf(world);
-    const node = world.node(pod.spec.nodeName);
-    const view = await readWorkloadOf(reader, pod, { policy: guardingPolicy(node, fleet.policies), judgeOnly: true });
-    const eviction = { now: world.now, node, view, fleet };
-    const judgement = judgeEviction(eviction, this.ledger);
-    this.ledger = parseLedger(storedLedger(judgement.ledger));
-    return judgement;
-  }
-
-  async reconcile(nodeName = "old") {
-    const { world, ledger } = this;
-    const deferrals = ledger.deferrals.filter(
-      (each) => each.purpose !== "OptedOut" && each.nodeName === nodeName && world.now < each.expiresAt,
-    );
-    const isDeferred = (uid) => leavingPods(ledger, world.now).has(uid);
-    apply(world, nodeName, await decide(world, nodeName, { deferrals, isDeferred }));
-  }
-}
 
 const rule = (action) => ({ policy: { rules: [{ name: "all", action }] } });
 
@@ -83,7 +50,7 @@ test.for([
   ["a Job's pod", { kind: "Job" }, undefined],
   ["a pod with no controller", { kind: "Pod" }, undefined],
 ] as const)("the deferral of %s", async ([, setting, purpose]) => {
-  const { refusal, ledger } = await new Story(setting).ask();
+  const { refusal, ledger } = await new GuardStory(setting).ask();
   expect(ledger.deferrals.map((deferral) => deferral.purpose)).toEqual(purpose ? [purpose] : []);
   expect(refusal !== undefined).toBe(purpose !== undefined);
 });
@@ -94,19 +61,19 @@ test.for([
   ["has been scaled to zero", ({ apps }) => Object.assign(apps[0].owner.spec, { replicas: 0 })],
   ["has two budgets", (world) => ["a", "b"].map((name) => world.addBudget(name, "api", { minAvailable: 0 }))],
 ] as const)("an only replica that %s is let through", async ([, change]) => {
-  const story = new Story();
+  const story = new GuardStory();
   change(story.world);
   expect((await story.ask()).refusal).toBeUndefined();
 });
 
 test("a replica whose twin is about to be scaled away is deferred", async () => {
-  const story = new Story({ on: ["old", "other"] });
+  const story = new GuardStory({ on: ["old", "other"] });
   story.world.apps[0].replicaSet.spec.replicas = 1;
   expect((await story.ask()).refusal).toContain("rolling out or scaling down");
 });
 
 test("a refusal says what is happening, what it waits for, when to retry and when it ends", async () => {
-  const story = new Story({ cordoned: ["old", "other", "spare"] });
+  const story = new GuardStory({ cordoned: ["old", "other", "spare"] });
   const name = `shop/${story.world.pods[0].metadata.name}`;
   const first = await story.ask();
   expect(first.refusal).toBe(
@@ -123,7 +90,7 @@ test("a refusal says what is happening, what it waits for, when to retry and whe
 });
 
 test("an ended deferral waits for the pod to be given back, but not for ever", async () => {
-  const story = new Story({ cordoned: ["old", "other", "spare"] });
+  const story = new GuardStory({ cordoned: ["old", "other", "spare"] });
   await story.ask();
   await story.reconcile();
   story.world.tick(10 * MINUTE);
@@ -133,7 +100,7 @@ test("an ended deferral waits for the pod to be given back, but not for ever", a
 });
 
 test("an ended deferral lasts as long as the retries, and is forgotten ten minutes after the last", async () => {
-  const story = new Story(OPTED_OUT);
+  const story = new GuardStory(OPTED_OUT);
   await story.ask();
   story.world.now += 10 * MINUTE;
   const notices = [];
@@ -148,7 +115,7 @@ test("an ended deferral lasts as long as the retries, and is forgotten ten minut
 });
 
 test("switching an opt-out off and on renews a deferral only once", async () => {
-  const story = new Story(OPTED_OUT);
+  const story = new GuardStory(OPTED_OUT);
   const { annotations } = story.world.pods[0].metadata;
   for (let minute = 0; minute < 6; minute++, story.world.now += MINUTE) {
     annotations[DO_NOT_DISRUPT] = String(minute % 2 === 0);
@@ -158,15 +125,15 @@ test("switching an opt-out off and on renews a deferral only once", async () => 
 });
 
 test("a replica whose twin's node is not Ready is surged", async () => {
-  const story = new Story({ on: ["old", "other"] });
+  const story = new GuardStory({ on: ["old", "other"] });
   story.world.node("other").status.conditions[0].status = "False";
   expect((await story.ask()).ledger.deferrals).toMatchObject([{ purpose: "Surge" }]);
 });
 
 test("letting a pod go is written down only when a sibling could count on it, and not again at each retry", async () => {
-  expect((await new Story({ policy: { surge: "Never" } }).ask()).ledger).toBe(EMPTY_LEDGER);
+  expect((await new GuardStory({ policy: { surge: "Never" } }).ask()).ledger).toBe(EMPTY_LEDGER);
 
-  const story = new Story({ on: ["old", "other"] });
+  const story = new GuardStory({ on: ["old", "other"] });
   const [pod, twin] = story.world.pods;
   expect((await story.ask()).reliesOn).toMatchObject({ pods: [twin], deployments: [story.world.apps[0].owner] });
   const writes = [];
@@ -179,7 +146,7 @@ test("letting a pod go is written down only when a sibling could count on it, an
 });
 
 test("a stuck rollout is given as the reason why no replacement starts", async () => {
-  const story = new Story();
+  const story = new GuardStory();
   const conditions = [{ type: "Progressing", status: "False", message: "ReplicaSet api-2 has timed out progressing." }];
   Object.assign(story.world.apps[0].owner.status, { replicas: 2, updatedReplicas: 1, conditions });
   const { refusal } = await story.ask();
@@ -196,12 +163,12 @@ test.for([
   ],
   ["waits for it under a Wait rule", { rules: [{ name: "all", action: "Wait" }] }, {}],
 ] as const)("a deferred pod is surged although its node's retirement %s", async ([, policy, spec]) => {
-  const story = new Story({ policy, cordoned: [] });
+  const story = new GuardStory({ policy, cordoned: [] });
   const { world } = story;
   const [pod] = world.pods;
   world.addApp({ name: "stuck", on: ["old"], ...OPTED_OUT });
   const retirement = world.retire("old");
-  while (!world.node("old").spec.unschedulable) await story.reconcile();
+  await firstMoves(world, "old");
   Object.assign(retirement.spec, spec);
   expect((await story.ask(pod)).refusal).toContain("starts a replacement first");
   for (let second = 0; second < 30 && world.pods.includes(pod); second++, world.tick(SECOND)) {
@@ -212,7 +179,7 @@ test.for([
 });
 
 test("an opted-out last pod on a node that stays is neither released nor evicted, even under an earlier deferral", async () => {
-  const story = new Story({ cordoned: [] });
+  const story = new GuardStory({ cordoned: [] });
   const [pod] = story.world.pods;
   await story.ask();
   pod.metadata.annotations[DO_NOT_DISRUPT] = "true";
@@ -223,7 +190,7 @@ test("an opted-out last pod on a node that stays is neither released nor evicted
 
 /** A deferral that has just ended, because no node had room. */
 async function endedForLackOfRoom() {
-  const story = new Story({ cordoned: ["old", "other", "spare"] });
+  const story = new GuardStory({ cordoned: ["old", "other", "spare"] });
   await story.ask();
   story.world.now += 10 * MINUTE;
   const { pods, nodes, now } = story.world;
@@ -249,7 +216,7 @@ test("a new node that does not fit the pod renews nothing", async () => {
 });
 
 test("an evictor that asks only every six minutes gets through after three deferrals", async () => {
-  const story = new Story(OPTED_OUT);
+  const story = new GuardStory(OPTED_OUT);
   while ((await story.ask()).refusal && story.world.now < START + 100 * MINUTE) story.world.now += 6 * MINUTE;
   expect(story.world.now).toBe(START + 36 * MINUTE);
 });
@@ -269,7 +236,7 @@ test("a ledger of version 0.1.0 is read, and is written back in that version's w
 });
 
 test("a ledger that is swept at each of its instants ends empty", async () => {
-  const story = new Story({ on: ["old", "other"], cordoned: [] });
+  const story = new GuardStory({ on: ["old", "other"], cordoned: [] });
   for (const pod of story.world.pods) await story.ask(pod);
   let { ledger } = story;
   expect(swept(ledger, NOTHING, START)).toBe(ledger);
@@ -307,7 +274,7 @@ test("however evictions, their delays and the controller interleave, a Ready pod
   });
   let evictions = 0;
   const holds = async (setting, steps) => {
-    const story = new Story(setting);
+    const story = new GuardStory(setting);
     const { world } = story;
     // Let through, and still on their way past other webhooks to the budget.
     const underWay = [];

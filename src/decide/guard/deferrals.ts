@@ -22,6 +22,9 @@ export interface EvictionDeferral {
   renewals?: number;
   /** How many nodes could take the pod when the deferral ended. */
   usableNodesAtEnd?: number;
+  /** The pod's successor may get its name, as in a StatefulSet, so the deferral is remembered for a moment after the pod. */
+  nameIsReused?: true;
+  podIsGone?: true;
 }
 
 /** What the guard has told evictors about one workload. Its replicas change it by compare-and-swap. */
@@ -40,6 +43,8 @@ const PASS_MS = 50 * SECOND;
 const MEMORY_MS = 10 * MINUTE;
 // Evictors retry within 20 s, so a request after a longer silence belongs to a new drain.
 const SILENCE_MS = MINUTE;
+// Long enough for any evictor's next retry.
+const AFTER_POD_MS = 30 * SECOND;
 const MOST_RENEWALS = 2;
 
 export function deferralOn(ledger: Ledger, podUid: string, now: number): EvictionDeferral | undefined {
@@ -91,6 +96,16 @@ export function mayRenew(ended: EvictionDeferral, pod: Pod, nodes: readonly Node
   return usable.length > usableNodesAtEnd || usable.some((node) => readySince(node) >= expiresAt);
 }
 
+/**
+ * Whether a request that gives only this pod's name is a retry for an earlier pod of that name, which has gone since.
+ * Evicting the successor in its place would repeat for ever. On a node that is being drained too, the request is meant.
+ */
+export function isRetryForPredecessor(ledger: Ledger, pod: Pod, node: Node | undefined, now: number): boolean {
+  if (deferralOn(ledger, pod.metadata.uid, now)) return false;
+  const earlier = ledger.deferrals.findLast(({ podName, forgetAt }) => podName === pod.metadata.name && now < forgetAt);
+  return earlier !== undefined && (!node || !isBeingRemoved(node) || earlier.nodeName === node.metadata.name);
+}
+
 /** What a sweep has found out. `pods` is by UID, with null for a pod that is gone, and no entry for one it did not read. */
 export interface Findings {
   pods: ReadonlyMap<string, Pod | null>;
@@ -99,14 +114,14 @@ export interface Findings {
 
 /** Drops what is spent, and notes how many nodes fit the pod of each ended deferral. The same ledger if nothing changes. */
 export function swept(ledger: Ledger, { pods, nodes }: Findings, now: number): Ledger {
-  const deferrals = ledger.deferrals
-    .filter(({ podUid, forgetAt }) => now < forgetAt && pods.get(podUid) !== null)
-    .map((deferral) => {
-      const pod = pods.get(deferral.podUid);
-      return pod && hasJustEnded(deferral, now)
-        ? { ...deferral, usableNodesAtEnd: usableNodes(pod, nodes).length }
-        : deferral;
-    });
+  const deferrals = ledger.deferrals.flatMap((deferral) => {
+    const pod = pods.get(deferral.podUid);
+    if (now >= deferral.forgetAt) return [];
+    if (pod === null) return deferral.nameIsReused ? afterPodIsGone(deferral, now) : [];
+    return pod && hasJustEnded(deferral, now)
+      ? { ...deferral, usableNodesAtEnd: usableNodes(pod, nodes).length }
+      : deferral;
+  });
   const passes = Object.entries(ledger.passes).filter(([, until]) => now < until);
   const same =
     ledger.deferrals.every((deferral, index) => deferral === deferrals[index]) &&
@@ -130,8 +145,13 @@ export function needsSweep(ledger: Ledger, now: number): boolean {
   return isEmpty(ledger) || lapsed || Object.values(passes).some((until) => now >= until);
 }
 
-function hasJustEnded({ expiresAt, usableNodesAtEnd }: EvictionDeferral, now: number): boolean {
-  return now >= expiresAt && usableNodesAtEnd === undefined;
+function afterPodIsGone(deferral: EvictionDeferral, now: number): EvictionDeferral {
+  if (deferral.podIsGone) return deferral;
+  return { ...deferral, podIsGone: true, expiresAt: Math.min(deferral.expiresAt, now), forgetAt: now + AFTER_POD_MS };
+}
+
+function hasJustEnded({ expiresAt, usableNodesAtEnd, podIsGone }: EvictionDeferral, now: number): boolean {
+  return now >= expiresAt && usableNodesAtEnd === undefined && !podIsGone;
 }
 
 function usableNodes(pod: Pod, nodes: readonly Node[]): Node[] {

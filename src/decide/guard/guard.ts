@@ -8,7 +8,7 @@ import { governingPolicy, type Policy } from "../policy/policy.js";
 import { assess } from "../retirement/assess.js";
 import { isActive } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
-import { isReleased } from "../surge/release-marks.js";
+import { isReleased, replicaSetOwner } from "../surge/release-marks.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
 import { asBeforeMark } from "../traffic/views.js";
 import {
@@ -115,9 +115,10 @@ function defer(pod: Pod, objection: Objection, ledger: Ledger, context: DrainCon
   const { purpose, text } = objection;
   const expiresAt = context.now + context.policy.surgeTimeout;
   const refusal = refusalText(pod, text, expiresAt);
+  const nameIsReused = replicaSetOwner(pod) ? undefined : true;
   return {
     refusal,
-    ledger: withDeferral(ledger, { ...identityOf(pod, context.node), purpose, expiresAt, renewals }),
+    ledger: withDeferral(ledger, { ...identityOf(pod, context.node), purpose, expiresAt, renewals, nameIsReused }),
     notice: { type: purpose === "OptedOut" ? "Warning" : "Normal", reason: "EvictionDeferred", message: refusal },
   };
 }

@@ -39,7 +39,7 @@ export function objectionTo(view: PodView, step: PodStep, context: DrainContext)
   const mover = moverOn(context.node);
   let objection: Objection | undefined;
   if (needsSurge(view, intent, step, context)) objection = { purpose: "Surge", text: surgeText(view, step, mover) };
-  else if (needsToLeaveServices(view, step, context)) objection = { purpose: "Leave", text: leaveText(step, mover) };
+  else if (needsToLeaveServices(view, intent, context)) objection = { purpose: "Leave", text: leaveText(step, mover) };
   // lastcall never evicts an opted-out pod, so on a node that stays it can only keep the pod, and not move it.
   return objection && optOut ? optedOut(optOut) : objection;
 }
@@ -52,12 +52,13 @@ function needsSurge(view: PodView, intent: Intent, step: PodStep, context: Drain
   return step.route === "surge" || isExposed || isSettling(view.workload);
 }
 
-function needsToLeaveServices(view: PodView, step: PodStep, { policy }: DrainContext): boolean {
+function needsToLeaveServices(view: PodView, intent: Intent, { policy }: DrainContext): boolean {
   const { replicas = 1, traffic } = view.workload;
   if (policy.spec.evictionGuard?.scope !== "Serving") return false;
   if (trafficDelayOf(view, policy) === 0 || traffic?.unreadable) return false;
   // A Service's last endpoint gains nothing by leaving it, unless the pod can first wait for a sibling to come back.
-  return !isLastEndpoint(view) || (replicas > 1 && step.disruption !== "Downtime");
+  const acceptsDowntime = intent.kind === "move" && intent.consent !== undefined;
+  return !isLastEndpoint(view) || (replicas > 1 && !acceptsDowntime);
 }
 
 export function groundsOf(view: PodView, context: DrainContext): Grounds {

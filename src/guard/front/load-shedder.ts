@@ -122,7 +122,7 @@ export class LoadShedder {
 }
 
 function judged(answer: Answer): Outcome {
-  return { kind: answer.allowed ? "allowed" : "deferred", answer };
+  return { kind: answer.allowed || answer.gone ? "allowed" : "deferred", answer };
 }
 
 /** Undefined when the work takes longer. The work itself goes on. */
