@@ -1,6 +1,6 @@
 import type { KubeObject } from "../../src/api/k8s.js";
 import { PODS, REPLICA_SETS, resource, SERVICES } from "../../src/kube/resources.js";
-import { type Cluster, describe, eventually, expect } from "../support/index.js";
+import { type Cluster, consistently, describe, eventually, expect } from "../support/index.js";
 import { Workload } from "../support/workload.js";
 import { peerTest } from "./support/index.js";
 
@@ -89,4 +89,19 @@ describe.concurrent.for(Object.entries(STRATEGIES))("a Rollout with the strategy
     await retirement.reaches("Terminated");
     expect([retirement.outcome, app.outageMs()]).toEqual(["Retired", 0]);
   });
+});
+
+test("a surge that outlasts the Rollout's progress deadline aborts nothing, and keeps its pod", async ({ cluster }) => {
+  const app = await rollout(cluster, STRATEGIES["canary with Services of its own"]);
+  await app.patch({ spec: { progressDeadlineSeconds: 3, progressDeadlineAbort: true } });
+  await reaches(app, "Healthy");
+  const [pod, before] = [app.pod(), await progressOf(cluster, app)];
+  await cluster.holdNewPods("spare");
+  const retirement = cluster.retire("old");
+  await retirement.waitsFor("ReplacementNotReady");
+  await consistently(() => cluster.serves(pod), { forMs: 12_000 });
+  await cluster.holdNewPods("spare", null);
+  await retirement.reaches("Terminated");
+  await reaches(app, "Healthy");
+  expect([retirement.outcome, app.outageMs(), await progressOf(cluster, app)]).toEqual(["Retired", 0, before]);
 });
