@@ -44,6 +44,20 @@ export class MachineRunner {
     return this.ownerOf(node)?.machine;
   }
 
+  /** Why the hand-off could make no Job, so that a node is not drained in vain. A near deadline drains it all the same. */
+  async obstacleToStart(retiring: RetiringNode): Promise<Wait | undefined> {
+    const handOff = handOffFor(retiring.policy, endingFor(retiring, undefined));
+    const urgent = retiring.involuntary || this.context.clock.now() >= (retiring.urgentAt ?? Infinity);
+    if (handOff === undefined || urgent) return undefined;
+    try {
+      await this.handOffs.template(handOff);
+      return undefined;
+    } catch (error) {
+      if (error instanceof HandOffRefused) return error.wait;
+      throw error;
+    }
+  }
+
   /** Returns when to come back, if the step has to wait for its backoff. */
   start(step: MachineStep, retiring: RetiringNode, memory: NodeMemory): number | undefined {
     const { provider: state } = memory;

@@ -6,7 +6,7 @@ import { formatDuration, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import { refTo } from "../drain/pods.js";
 import { policyRef } from "../retirement/gate.js";
-import { dueBackAt, handOffMove, requestMove } from "./hand-off.js";
+import { dueBackAt, handOffMove, isUnsettled, requestMove } from "./hand-off.js";
 import type { ClearedNode, Ending, EndingMove, EndingRecord } from "./model.js";
 
 export const reboot: Ending = {
@@ -74,6 +74,8 @@ function awaitReturn(cleared: ClearedNode, state: string, remedy = "check the ma
   const { node, policy } = cleared.retiring;
   const object = refTo("Node", node.metadata);
   const dueAt = dueBackAt(cleared);
+  const job = cleared.record?.job;
+  const andJob = isUnsettled(job) ? ` and the Job ${job.namespace}/${job.name}` : "";
   const wait: Wait =
     cleared.snapshot.now < dueAt
       ? {
@@ -86,7 +88,7 @@ function awaitReturn(cleared: ClearedNode, state: string, remedy = "check the ma
           reason: "NodeNotReturned",
           object,
           message: `is not back within the returnTimeout of ${formatDuration(policy.returnTimeout)}: it ${state}`,
-          remedy: `${remedy}; to let the roll go on without this node, delete the retirement`,
+          remedy: `${remedy}; to let the roll go on without this node, delete the retirement${andJob}`,
         };
   return { waits: [wait], wakeAt: dueAt };
 }
