@@ -17,6 +17,7 @@ import {
 import { ScopedCache, type Slice } from "../kube/scoped-cache.js";
 import { DirectReader, PREEMPTED, type Query, type Reader, sliceOf } from "./reader.js";
 import { trimmerFor } from "./trim.js";
+import { WakeUps } from "./wake-ups.js";
 
 type Holdings = Map<string, { resource: Resource; key: string }>;
 
@@ -29,28 +30,35 @@ export class LiveReader {
   private readonly caches = new Map<Resource, ScopedCache<KubeObject>>();
   private readonly holdings = new Map<string, Holdings>();
   private readonly refusals = new Map<Resource, { error: unknown; until: number }>();
+  private readonly wakeUps: WakeUps;
 
   constructor(
     private readonly client: KubeClient,
-    private readonly wake: (holder: string) => void,
+    wake: (holder: string) => void,
     private readonly onError: (resource: Resource, error: unknown) => void,
-  ) {}
+  ) {
+    this.wakeUps = new WakeUps(wake);
+  }
 
   /** Runs `read`, and afterwards holds what it asked for and nothing else. */
   async read<Result>(holder: string, read: (reader: Reader) => Promise<Result>): Promise<Result> {
     const held = this.holdings.get(holder) ?? (new Map() as Holdings);
     this.holdings.set(holder, held);
     const asked = new Set<string>();
+    let largest = 0;
     const result = await read({
       watches: true,
-      find: <T extends KubeObject>(resource: Resource<T>, query: Query) => {
+      find: async <T extends KubeObject>(resource: Resource<T>, query: Query) => {
         const slice = sliceOf(resource, query);
         const id = `${resource.plural}${slice.key}`;
         asked.add(id);
         held.set(id, { resource, key: slice.key });
-        return this.readSlice(holder, resource, slice);
+        const objects = await this.readSlice(holder, resource, slice);
+        if (resource.kind === PODS.kind) largest = Math.max(largest, objects.length);
+        return objects;
       },
     });
+    this.wakeUps.restAfterReading(holder, largest);
     this.release(holder, asked);
     return result;
   }
@@ -62,7 +70,9 @@ export class LiveReader {
       held?.delete(id);
       this.cacheOf(resource).release(holder, key);
     }
-    if (held?.size === 0) this.holdings.delete(holder);
+    if (held?.size !== 0) return;
+    this.holdings.delete(holder);
+    this.wakeUps.forget(holder);
   }
 
   /** Takes in the answer to our own write. */
@@ -93,6 +103,7 @@ export class LiveReader {
   }
 
   close(): void {
+    for (const holder of this.holdings.keys()) this.wakeUps.forget(holder);
     for (const cache of this.caches.values()) cache.close();
   }
 
@@ -117,7 +128,7 @@ export class LiveReader {
         trim: trimmerFor<KubeObject>(resource),
         // A busy cluster writes far more Events than anything else, so the server filters them.
         fieldSelector: resource === EVENTS ? `reason=${PREEMPTED}` : undefined,
-        wake: this.wake,
+        wake: (holder: string) => this.wakeUps.wake(holder),
         onError: (error: unknown) => this.onError(resource, error),
       };
       cache = new ScopedCache<KubeObject>(this.client, resource, options);

@@ -157,7 +157,7 @@ test.each(["", "null", "7", '"text"', "[1]", '{"at":1,"serving":-5,"peers":{},"r
       annotations: { "lastcall.dev/release": forged, "lastcall.dev/surge-retry": forged },
     }).pods;
     expect(releaseMarkOf(pod)).toMatchObject({
-      at: pod.metadata.creationTimestamp,
+      at: timestamp(0),
       peers: [],
       replicaSet: { name: "", uid: "" },
     });

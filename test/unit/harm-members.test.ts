@@ -113,7 +113,19 @@ describe("members of one owner", () => {
     world.addApp({ name: "db", kind: "StatefulSet", on: ["old", "b"] });
     change(world.node("b"));
     world.retire("old");
-    expect(await fatesOn(world)).toEqual(["DowntimeRequired"]);
+    const [{ waits }] = (await firstMoves(world, "old")).steps;
+    expect(waits).toMatchObject([
+      { reason: "DowntimeRequired", remedy: expect.stringMatching(/^put b back in service/) },
+    ]);
+  });
+
+  test("a member on a cordoned node counts where a budget keeps one, so the eviction is no downtime", async () => {
+    const world = worldOf();
+    world.addApp({ name: "db", kind: "StatefulSet", on: ["old", "b"], budget: { minAvailable: 1 } });
+    world.node("b").spec.unschedulable = true;
+    world.retire("old");
+    const [{ action, disruption }] = (await firstMoves(world, "old")).steps;
+    expect([action.kind, disruption]).toEqual(["evict", undefined]);
   });
 
   test("two that can only run on a node that reboots do not wait for each other", async () => {

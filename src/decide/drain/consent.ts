@@ -1,11 +1,12 @@
 // Who accepts a pod's downtime, and what a person can do when nobody has.
 import type { Pod } from "../../api/k8s.js";
 import { SAFE_TO_EVICT } from "../../api/marks.js";
-import { controllerOf, isReady } from "../../api/objects.js";
+import { byName, controllerOf, isReady } from "../../api/objects.js";
 import type { Wait } from "../../api/waits.js";
 import { replicaSetOwner } from "../surge/release-marks.js";
 import type { DrainContext, PodView } from "./model.js";
 import { failureOfPod, isLive, podName, refTo } from "./pods.js";
+import { servingPods } from "./survivors.js";
 
 const KUBERNETES_OWNERS = [
   "ReplicaSet",
@@ -61,7 +62,14 @@ export function canAddReplica({ pod, workload, volumeClaims }: PodView): boolean
 export function downtimeWait(view: PodView, obstacle: string): Wait {
   const { pod, workload } = view;
   const failing = workload.pods.find((other) => isLive(other) && !isReady(other) && failureOfPod(other));
+  const [uncounted] = servingPods(workload)
+    .filter(({ spec }) => spec.nodeName !== pod.spec.nodeName)
+    .sort(byName);
+  const aside = uncounted
+    ? `. ${podName(uncounted)} does not count, because its node ${uncounted.spec.nodeName} is cordoned, being removed or not Ready`
+    : "";
   const remedies = [
+    ...(uncounted ? [`put ${uncounted.spec.nodeName} back in service, or wait for its pod to move`] : []),
     ...(failing ? [`fix ${podName(failing)}`] : []),
     `accept the downtime with ${SAFE_TO_EVICT}=true on the pod, an Evict rule, or unsurgeable: Evict`,
     ...(canAddReplica(view) ? ["add a replica, if the application can run two"] : []),
@@ -69,7 +77,7 @@ export function downtimeWait(view: PodView, obstacle: string): Wait {
   return {
     reason: "DowntimeRequired",
     object: refTo(workload.owner.kind, workload.owner),
-    message: `${podName(pod)} is its last Ready pod, and cannot be surged: ${obstacle}`,
+    message: `${podName(pod)} is its last Ready pod, and cannot be surged: ${obstacle}${aside}`,
     remedy: remedies.join("; or "),
   };
 }

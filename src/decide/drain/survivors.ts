@@ -39,6 +39,11 @@ export function leavesInOurOrder(pod: Pod, context: DrainContext): boolean {
   );
 }
 
+export function isOnReadyNode({ spec }: Pod, { nodes }: DrainContext): boolean {
+  const host = nodesByName(nodes).get(spec.nodeName ?? "");
+  return host !== undefined && isReady(host);
+}
+
 /** A sibling of `pod` that is Ready, and will count once its Services list it. */
 export function unlistedPodOf(workload: Workload, pod: Pod): Pod | undefined {
   return workload.pods.find(

@@ -27,7 +27,7 @@ import { downtimeWait } from "./consent.js";
 import type { DrainContext, PodStep, PodView } from "./model.js";
 import { awaitEarlierReplacements, awaitMember } from "./owners.js";
 import { failureOfPod, isLive, refTo, runsToCompletion, whyUnschedulable } from "./pods.js";
-import { leavesInOurOrder, servingPods, survivorOf, unlistedPodOf } from "./survivors.js";
+import { isOnReadyNode, leavesInOurOrder, servingPods, survivorOf, unlistedPodOf } from "./survivors.js";
 
 export interface Mover {
   view: PodView;
@@ -100,7 +100,7 @@ export class WorkloadPass {
     if (retry && move.override) return "its surge timed out";
     // A replacement that crashed or found no node would not be helped by the eviction, so consent is not used then.
     const consented = retry?.standby === true && move.consent !== undefined && !this.context.isDeferred(view.pod);
-    return consented && this.othersServing(view.pod).length === 0
+    return consented && this.othersServing(view).length === 0
       ? "its replacement is not Ready while it runs"
       : undefined;
   }
@@ -119,17 +119,18 @@ export class WorkloadPass {
   }
 
   /** Every pod is on a retiring node, but a budget of its own keeps two or more serving: none will be the last. */
-  private survivorKeptByBudget({ pod, budgets: [budget] }: PodView): Pod | undefined {
+  private survivorKeptByBudget(view: PodView): Pod | undefined {
+    const [budget] = view.budgets;
     if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2 || !isOwnBudget(budget, this.workload))
       return undefined;
-    return this.othersServing(pod).at(-1);
+    return this.othersServing(view).at(-1);
   }
 
   private betterEvicted(view: PodView): string | undefined {
     const conflict = placementConflict(view, this.context.nodes);
     if (!conflict) return undefined;
     const [budget] = view.budgets;
-    const alone = this.othersServing(view.pod).every((other) => this.context.isDeferred(other));
+    const alone = this.othersServing(view).every((other) => this.context.isDeferred(other));
     return alone || (budget && leavesNoSlack(budget, view)) ? undefined : conflict;
   }
 
@@ -159,7 +160,7 @@ export class WorkloadPass {
     const { pod } = view;
     const stranded = this.stranded(view, move);
     if (stranded) {
-      const alsoDowntime = !move.consent && view.budgets.length === 0 && this.othersServing(pod).length === 0;
+      const alsoDowntime = !move.consent && view.budgets.length === 0 && this.othersServing(view).length === 0;
       return {
         ...stranded,
         note,
@@ -181,7 +182,7 @@ export class WorkloadPass {
     if (isSettling(this.workload)) return { pod, route: "evict", note, waits: [rolloutWait(this.workload)] };
 
     // Another retirement may be about to take one of the pods that are leaving, so each is read afresh.
-    const others = this.othersServing(pod);
+    const others = this.othersServing(view);
     const stable = survivorOf(this.workload, this.context);
     const witnesses = others.filter((other) => other === stable || this.context.isLeaving(other));
     if (others.length > 0) return this.evict(view, note, { pods: [pod, ...witnesses] });
@@ -228,11 +229,16 @@ export class WorkloadPass {
   }
 
   /** The pods that would keep the workload up if this one left now. */
-  private othersServing(pod: Pod): Pod[] {
+  private othersServing({ pod, budgets: [budget] }: PodView): Pod[] {
+    const { context, workload } = this;
     const gone = new Set([pod, ...this.going].map(({ metadata }) => metadata.uid));
-    return servingPods(this.workload).filter(
-      (other) => !gone.has(other.metadata.uid) && leavesInOurOrder(other, this.context),
-    );
+    // Whoever drains a sibling's node must get past the guard, or past a budget that keeps a pod.
+    const othersMustAsk =
+      context.deferrals.some(({ podUid }) => podUid === pod.metadata.uid) ||
+      (budget !== undefined && (budget.pdb.status?.desiredHealthy ?? 0) > 0 && isOwnBudget(budget, workload));
+    const counts = (other: Pod): boolean =>
+      leavesInOurOrder(other, context) || (othersMustAsk && isOnReadyNode(other, context));
+    return servingPods(workload).filter((other) => !gone.has(other.metadata.uid) && counts(other));
   }
 
   private orderWait(): Wait {
