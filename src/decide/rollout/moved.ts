@@ -7,6 +7,7 @@ import { MINUTE, parseTime, SECOND, timestamp } from "../../api/time.js";
 import { isPlaceholder } from "../drain/classify.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "../drain/model.js";
 import { isLive, runsToCompletion, shortUid } from "../drain/pods.js";
+import { fateOfMachine, localVolumesOf } from "../harm/local-volumes.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import { isReleased, replicaSetOwner } from "../surge/release-marks.js";
 import { isMarkedUnready } from "../traffic/leaving-marks.js";
@@ -41,7 +42,9 @@ export function movedRecords(
     records.set(uid, {
       ...known,
       ...(isStale && !(action.kind === "evict" && action.probe) && { at: timestamp(now) }),
-      ...((abandons !== undefined || disruption === "Override") && { mayStayPending: true }),
+      ...((abandons !== undefined || disruption === "Override" || leavesItsVolume(view, context)) && {
+        mayStayPending: true,
+      }),
     });
   }
   return records.size > 0 ? [...records.values()] : undefined;
@@ -66,6 +69,11 @@ export function lastExitAt({ status }: Pod): number | undefined {
 /** Nothing replaces a bare pod, a pod that runs to completion may end, and a placeholder may stay Pending. */
 function isReplaced(view: PodView): boolean {
   return view.workload.owner.kind !== "Pod" && !runsToCompletion(view.pod) && !isPlaceholder(view);
+}
+
+/** Under `termination: External` a local volume only warns, and the pod then waits for whatever becomes of the machine. */
+function leavesItsVolume(view: PodView, context: DrainContext): boolean {
+  return fateOfMachine(context) === "unknown" && localVolumesOf(view, context).length > 0;
 }
 
 function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext): MovedWorkload {
