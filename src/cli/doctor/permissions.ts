@@ -49,7 +49,7 @@ const TO_ACT: Grant[] = [
 ];
 const TO_HAND_OFF: Grant[] = [
   ["batch", "cronjobs", READ],
-  ["batch", "jobs", "create patch delete"],
+  ["batch", "jobs", "create patch"],
 ];
 
 /** What the controller needs. A test holds this against the chart's roles. */
