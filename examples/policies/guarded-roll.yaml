@@ -11,6 +11,7 @@ spec:
   rollout:
     canary: 2
     soak: 1h
+    watchFor: 1h
     checks:
       # lastcall's own alert for a halt is left out, or a halt would keep itself going.
       - name: critical-alerts

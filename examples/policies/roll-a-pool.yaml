@@ -14,5 +14,6 @@ spec:
   rollout:
     canary: 1
     soak: 30m
+    watchFor: 30m
   retire:
     createdBefore: "2026-12-01T00:00:00Z"

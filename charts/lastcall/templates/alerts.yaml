@@ -21,7 +21,8 @@ spec:
         - alert: LastcallRollHalted
           expr: max by (policy, reason) (lastcall_policy_halted) == 1
           for: 1m
-          labels: {severity: critical}
+          # Not critical: a policy may check for critical alerts, and this one would then keep its halt going.
+          labels: {severity: warning}
           annotations:
             summary: {{ "The roll of policy {{ $labels.policy }} is halted ({{ $labels.reason }})" | quote }}
             description: "For the workload or the check, and the remedy, run: lastcall status"
