@@ -55,7 +55,15 @@ function rig({ policy = {} } = {}) {
     start: (_workload, [{ action }]) => writes.push(action.kind),
   };
   const reader = new NodeReader(context, { live, admission, released: { list: () => [] }, machineOf: () => undefined });
-  const parts = { reader, admission, statuses, pods, rollout: { beforeStart() {} }, isCalledOff: () => false };
+  const parts = {
+    reader,
+    admission,
+    statuses,
+    pods,
+    machines: { obstacleToStart() {} },
+    rollout: { beforeStart() {} },
+    isCalledOff: () => false,
+  };
   const reconciler = new NodeReconciler(context, parts);
   const memories = { a: new NodeMemory(START), b: new NodeMemory(START) };
   const reconcile = async (name, times = 1) => {

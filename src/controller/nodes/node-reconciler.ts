@@ -45,6 +45,8 @@ const DETAIL_INTERVAL = SECOND / 2;
 /** Pods wait at most this long for other nodes' cordons and taints, so a node that cannot be patched stops no other. */
 const MARKING_PATIENCE = 20 * SECOND;
 const URGENT_MARKING_PATIENCE = 2 * SECOND;
+/** A hand-off's CronJob is not watched, so one that cannot be used is read again this often. */
+const OBSTACLE_RECHECK = 5 * SECOND;
 const FAILURES_BEFORE_BLOCKER = 5;
 /** A full node's pods change faster than they can be decided on. A rest lets one decision take in many changes. */
 const PODS_PER_MS_OF_REST = 3;
@@ -129,6 +131,12 @@ export class NodeReconciler {
     const isCalledOff = ({ retiring }: NodeDecision): boolean =>
       retiring !== undefined && this.parts.isCalledOff(retiring.primary);
     if (isCalledOff(proposed)) return { wakeAt: this.context.clock.now() + SECOND };
+    const obstacle = proposed.retiring && (await this.parts.machines.obstacleToStart(proposed.retiring));
+    if (obstacle) {
+      const snapshot = this.parts.reader.snapshot(nodeName, pods, memory);
+      await this.writeStatuses(decideNode({ ...snapshot, startWaits: [obstacle] }), memory);
+      return { wakeAt: this.context.clock.now() + OBSTACLE_RECHECK };
+    }
     if (proposed.retiring) await this.parts.rollout.beforeStart(proposed.retiring);
     const decision = await this.parts.admission.serially(async () => {
       await Promise.all([
