@@ -26,6 +26,7 @@ const WORKLOADS_NAMED = 3;
 
 /** Why a roll is halted. `resumeBy` is the name to give to `lastcall resume`. */
 export function haltWaits(policy: Policy, rollout: RolloutStatus | undefined, resumeBy: string): Wait[] {
+  if (!rollout) return [];
   const settings = rolloutSettings(policy.spec);
   const well = formatDuration(settings.recoverAfter);
   const workloads = halting(rollout, settings)
@@ -34,7 +35,7 @@ export function haltWaits(policy: Policy, rollout: RolloutStatus | undefined, re
       const remedy = `fix the new node or the workload, and the halt lifts after ${well} of health; or accept the harm with lastcall resume ${resumeBy}`;
       return { reason: "WorkloadUnhealthy", object: refTo(workload.kind, workload), message: workload.message, remedy };
     });
-  const failed = rollout?.failedChecks?.filter(({ name }) => settings.checks.some((check) => check.name === name));
+  const failed = rollout.failedChecks?.filter(({ name }) => settings.checks.some((check) => check.name === name));
   if (!failed?.length) return workloads;
   const message = failed.map(({ name, message }) => `the check ${JSON.stringify(name)} ${message}`).join("; ");
   const remedy = "fix the cause, and the roll goes on by itself; or correct rollout.checks";
@@ -55,12 +56,18 @@ export function freezeAt(freezes: Freeze[] = [], now: number): { freeze?: Freeze
   return { freeze, until, wakeAt };
 }
 
+const haltsByView = new WeakMap<GateView, Wait[]>();
+
 /** Retirements with no policy halt one another, as those of one policy do. */
 function halted({ policy, policyName }: RetiringNode, fleet: GateView): Check {
   if (policyName !== undefined) return { wait: haltWaits(policy, policy.status?.rollout, policyName) };
-  const holders = fleet.retirements.filter(({ status }) => status?.rollout?.unhealthy && !status.policyName);
-  const waits = holders.flatMap(({ metadata, status }) => haltWaits(policy, status?.rollout, metadata.name));
-  return { wait: waits.slice(0, WORKLOADS_NAMED) };
+  const wait =
+    haltsByView.get(fleet) ??
+    fleet.retirements
+      .flatMap(({ metadata, status }) => (status?.policyName ? [] : haltWaits(policy, status?.rollout, metadata.name)))
+      .slice(0, WORKLOADS_NAMED);
+  haltsByView.set(fleet, wait);
+  return { wait };
 }
 
 function frozen(retiring: RetiringNode, { now }: GateView): Check {
