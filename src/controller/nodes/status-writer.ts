@@ -14,6 +14,8 @@ export class StatusWriter {
   /** Retirements whose last write got no clear answer: it may have landed without the cache knowing. */
   private readonly unanswered = new Set<string>();
 
+  private readonly pruned = new Set<string>();
+
   constructor(private readonly context: ControllerContext) {}
 
   /** `pods` are those on the node. A follower passes none, so that each pod hears of a blocker once. */
@@ -22,7 +24,8 @@ export class StatusWriter {
     const { client, fleet, events } = this.context;
     const { name } = retirement.metadata;
     try {
-      fleet.retirements.offer(await client.replaceStatus(RETIREMENTS, retirement, status));
+      const stored = fleet.retirements.offer(await client.replaceStatus(RETIREMENTS, retirement, status));
+      this.warnOfPruning(status, stored.status ?? {});
     } catch (error) {
       this.unanswered.add(name);
       await this.rereadUnanswered().catch(() => undefined);
@@ -57,6 +60,17 @@ export class StatusWriter {
       await this.context.fleet.retirements.refresh({ name });
       this.unanswered.delete(name);
     }
+  }
+
+  /** An older CRD silently drops the fields that it does not know, and with them features such as the halt. */
+  private warnOfPruning(written: RetirementStatus, stored: RetirementStatus): void {
+    const fields = Object.keys(written).filter((field) => !(field in stored) && !this.pruned.has(field));
+    for (const field of fields) this.pruned.add(field);
+    if (fields.length > 0)
+      this.context.log.warn(
+        { fields },
+        "the installed CRDs are older than this release, and drop status fields that it needs; apply crds/",
+      );
   }
 }
 
