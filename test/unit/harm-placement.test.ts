@@ -5,15 +5,23 @@ import { addVolume, fatesOn, forecast, HOSTNAME, outcomeOf, override, reasonsOf,
 
 const EVICT = { rules: [{ name: "all", action: "Evict" }] };
 const ZONES = { old: "a", b: "b", c: "c" };
-const required = (term) => ({ affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [term] } } } });
+const required = (term) => ({
+  affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [term] } } },
+});
 const apart = (topologyKey) => ({
-  affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey, labelSelector: { matchLabels: { app: "api" } } }] } },
+  affinity: {
+    podAntiAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey, labelSelector: { matchLabels: { app: "api" } } }],
+    },
+  },
 });
 
 describe("a pod that would be evicted without a surge", () => {
   const CONSTRAINTS = {
     "its nodeSelector": () => ({ podSpec: { nodeSelector: { [ZONE]: "a" } } }),
-    "its node affinity": () => ({ podSpec: required({ matchExpressions: [{ key: ZONE, operator: "NotIn", values: ["b", "c"] }] }) }),
+    "its node affinity": () => ({
+      podSpec: required({ matchExpressions: [{ key: ZONE, operator: "NotIn", values: ["b", "c"] }] }),
+    }),
     "its volume pv-data": (world) => ({ podSpec: addVolume(world, { key: ZONE, values: ["a"], source: { csi: {} } }) }),
     "its anti-affinity": () => ({ on: ["old", "b", "c"], podSpec: apart(ZONE) }),
     "the taint gpu": (world) => {
@@ -29,18 +37,33 @@ describe("a pod that would be evicted without a surge", () => {
     return world;
   }
 
-  test.for(Object.keys(CONSTRAINTS))("stays while %s rules out every node, and goes once one fits", async (constraint) => {
-    const world = stranded(constraint);
-    const blocked = [{ route: "blocked", waits: [{ reason: "NowhereToGo", message: expect.stringContaining(constraint) }] }];
-    expect((await forecast(world)).steps).toMatchObject(blocked);
-    expect((await firstMoves(world, "old")).steps).toMatchObject(blocked);
-    world.addNode("new", { zone: "a" });
-    expect(await fatesOn(world)).toEqual(["evict"]);
-  });
+  test.for(Object.keys(CONSTRAINTS))(
+    "stays while %s rules out every node, and goes once one fits",
+    async (constraint) => {
+      const world = stranded(constraint);
+      const blocked = [
+        { route: "blocked", waits: [{ reason: "NowhereToGo", message: expect.stringContaining(constraint) }] },
+      ];
+      expect((await forecast(world)).steps).toMatchObject(blocked);
+      expect((await firstMoves(world, "old")).steps).toMatchObject(blocked);
+      world.addNode("new", { zone: "a" });
+      expect(await fatesOn(world)).toEqual(["evict"]);
+    },
+  );
 
   test.for([
     ["Karpenter owns the node", (world) => Object.assign(world.machines, { old: { provider: "Karpenter" } })],
-    ["the node is in a managed pool", (world) => Object.assign(world.node("old").metadata.labels, { "cloud.google.com/gke-nodepool": "a" })],
+    [
+      "the node is in a managed pool",
+      (world) => Object.assign(world.node("old").metadata.labels, { "cloud.google.com/gke-nodepool": "a" }),
+    ],
+    [
+      "Karpenter owns the node, and someone has tainted it",
+      (world) => {
+        world.machines.old = { provider: "Karpenter" };
+        world.node("old").spec.taints = [{ key: "maintenance", effect: "NoSchedule" }];
+      },
+    ],
     ["a person overrides", (world) => override(world, world.pods[0])],
   ])("goes with no node in its volume's zone when %s", async ([, change]) => {
     const world = stranded("its volume pv-data");
@@ -99,11 +122,19 @@ describe("a pod that names its node", () => {
 
 describe("a forecast of a surge", () => {
   test.for([
-    ["one replica a zone under minAvailable: 3", { on: ["old", "b", "c"], podSpec: apart(ZONE), budget: { minAvailable: 3 } }, /anti-affinity/],
-    ["an only replica whose zone has no other node", { on: ["old"], podSpec: { nodeSelector: { [ZONE]: "a" } } }, /nodeSelector/],
+    [
+      "one replica a zone under minAvailable: 3",
+      { on: ["old", "b", "c"], podSpec: apart(ZONE), budget: { minAvailable: 3 } },
+      /anti-affinity/,
+    ],
+    [
+      "an only replica whose zone has no other node",
+      { on: ["old"], podSpec: { nodeSelector: { [ZONE]: "a" } } },
+      /nodeSelector/,
+    ],
   ])("is blocked for %s", async ([, app, why]) => {
     const world = worldOf({}, ZONES);
-    world.addApp({ name: "api", ...app });
+    world.addApp({ name: "api", ...(app as object) });
     world.retire("old");
     expect((await forecast(world)).steps).toMatchObject([
       { route: "blocked", waits: [{ reason: "ReplacementUnschedulable", message: expect.stringMatching(why) }] },
@@ -121,7 +152,9 @@ describe("a forecast of a surge", () => {
 
 describe("a pod of negative priority", () => {
   const service = (world) => {
-    world.others.Service = [{ metadata: world.metadata("pause", { namespace: "shop" }), spec: { selector: { app: "pause" } } }];
+    world.others.Service = [
+      { metadata: world.metadata("pause", { namespace: "shop" }), spec: { selector: { app: "pause" } } },
+    ];
   };
 
   test.for([
@@ -153,10 +186,17 @@ describe("a pod that the scheduler preempts", () => {
     const other = world.addApp({ name: "other", on: ["b"] });
     const retirement = world.retire("old");
     await run(world, 5);
-    const { namespace, name, uid } = choose({ critical: world.podsOf(critical).at(-1), other: world.podsOf(other)[0] }).metadata;
+    const { namespace, name, uid } = choose({
+      critical: world.podsOf(critical).at(-1),
+      other: world.podsOf(other)[0],
+    }).metadata;
     const involvedObject = { namespace: "web", name: "bystander", uid: "victim" };
-    world.others.Event = [{ metadata: world.metadata("event"), reason: "Preempted", involvedObject, related: { namespace, name, uid } }];
-    return (await decide(world, "old")).statuses.get(retirement).disruptions.filter(({ reason }) => reason === "Preempted");
+    world.others.Event = [
+      { metadata: world.metadata("event"), reason: "Preempted", involvedObject, related: { namespace, name, uid } },
+    ];
+    return (await decide(world, "old")).statuses
+      .get(retirement)
+      .disruptions.filter(({ reason }) => reason === "Preempted");
   }
 
   test.for([

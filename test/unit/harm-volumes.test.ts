@@ -89,6 +89,20 @@ describe("a pod with a local volume", () => {
     ]);
   });
 
+  test("is recorded as lost when its machine has died", async () => {
+    const { world, retirement } = database({ termination: "Auto" });
+    world.machines.old = { provider: "AWS", ended: true };
+    await run(world, 6);
+    expect(reasonsOf(retirement.status.disruptions)).toEqual(["NotDrained", "LocalVolume"]);
+  });
+
+  test("does not keep the node from being Drained under External", async () => {
+    const { world, retirement } = database({ termination: "External" });
+    for (const name of ["b", "c"]) world.node(name).spec.unschedulable = true;
+    await run(world, 10);
+    expect(reasonsOf(retirement.status.blockers)).toEqual(["WaitingForTermination"]);
+  });
+
   test("only warns under External, and not at all where the node returns", async () => {
     const warningsUnder = async (termination) => (await forecast(database({ termination }).world)).steps[0].warnings;
     expect(await warningsUnder("External")).toMatchObject([{ reason: "LocalVolume", object: { name: "pv-data" } }]);

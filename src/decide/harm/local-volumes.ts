@@ -12,6 +12,7 @@ import { matches } from "../../api/selector.js";
 import type { Wait } from "../../api/waits.js";
 import type { DrainContext, PodView, Warning } from "../drain/model.js";
 import { refTo } from "../drain/pods.js";
+import { ENDINGS } from "../ending/endings.js";
 import type { Policy } from "../policy/policy.js";
 import { meetsTerms, termsOf } from "./node-fit.js";
 
@@ -31,7 +32,7 @@ export function fateOfMachine({
   termination = policy.termination,
 }: DrainContext): "ends" | "returns" | "unknown" {
   if (machineWillEnd) return "ends";
-  if (termination === "Reboot" || termination === "Return") return "returns";
+  if (ENDINGS[termination].nodeReturns) return "returns";
   return termination === "External" ? "unknown" : "ends";
 }
 

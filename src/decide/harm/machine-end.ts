@@ -30,9 +30,10 @@ export function judgeMachineEnd(pods: NodePods, context: DrainContext, steps: re
   );
   const parts = [
     ...pods.pods.map((pod) => stayingPod(pod, context)),
-    ...(pods.volumes ?? [])
-      .filter(({ volume }) => !named.has(volume.metadata.name))
-      .map((volume) => leftVolume(volume, pods.pods, context)),
+    ...(pods.volumes ?? []).map((volume): Partial<MachineEnd> => {
+      const part = leftVolume(volume, pods.pods, context);
+      return named.has(volume.volume.metadata.name) ? { losses: part.losses } : part;
+    }),
   ];
   const forcedAt = forcedAtOf(context);
   const waits = parts

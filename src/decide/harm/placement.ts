@@ -131,7 +131,8 @@ function futureNodes({ node, nodes, machine, policy, replaced }: DrainContext): 
   const addsOne = machine?.replaceable
     ? policy.termination === "Auto" && policy.replacement !== "None" && !replaced
     : machine !== undefined;
-  return [...(addsOne ? [twinOf(node)] : []), ...autoscaledTwins(nodes)];
+  // The pod runs here, so any taint that it does not tolerate was put on this node later, and is not the pool's.
+  return [...(addsOne ? [{ ...twinOf(node), spec: {} }] : []), ...autoscaledTwins(nodes)];
 }
 
 const autoscaledTwins = memoize((nodes: readonly Node[]) =>
