@@ -9,7 +9,7 @@ import {
   RELEASED,
   SAFE_TO_EVICT,
 } from "../../src/api/marks.js";
-import { isReady } from "../../src/api/objects.js";
+import { isMarkedUnready } from "../../src/decide/traffic/leaving-marks.js";
 import { NAMESPACES, PODS } from "../../src/kube/resources.js";
 import {
   deferralsIn,
@@ -101,19 +101,17 @@ describe.concurrent("the eviction guard", () => {
     ]);
     const lone = await cluster.statefulSet({ on: "old" });
     await guard(cluster, apps[1].pod("old"), { evictionGuard: { scope: "Serving" } });
-    const stoppedInService: string[] = [];
+    const marked = new Set<string>();
     cluster.onEnd(
-      cluster.plane.pods.onChange((pod, before) => {
-        const stopped = before && !before.metadata.deletionTimestamp && (!pod || pod.metadata.deletionTimestamp);
-        if (stopped && before.metadata.namespace === cluster.namespace && isReady(before))
-          stoppedInService.push(before.metadata.name);
+      cluster.plane.pods.onChange((pod) => {
+        if (pod?.metadata.namespace === cluster.namespace && isMarkedUnready(pod)) marked.add(pod.metadata.uid);
       }),
     );
-    const onlyPod = lone.pod().metadata.name;
+    const helped = cluster.pods("old").filter(({ metadata }) => metadata.uid !== lone.pod().metadata.uid);
     const drain = await cluster.kubectl(["drain", cluster.nodeName("old")]);
     expect(drain).toMatchObject({ code: 0, stderr: expect.stringContaining("out of its Services first") });
     await cluster.waitFor("the node to be empty", () => cluster.pods("old").length === 0);
-    expect(stoppedInService).toEqual([onlyPod]);
+    expect(marked).toEqual(new Set(helped.map(({ metadata }) => metadata.uid)));
     expect(apps.map((app) => app.outageMs())).toEqual([0, 0, 0, 0]);
   });
 
@@ -327,7 +325,7 @@ describe.concurrent("the eviction guard", () => {
     await guard(cluster, own.pod(), { surge: "Always" });
     const { requests } = await cluster.webhook({ answer: () => undefined });
     await cluster.retire("old").reaches("Terminated");
-    expect(requests).toHaveLength(1);
+    expect(requests.filter(({ dryRun }) => !dryRun)).toHaveLength(1);
     expect(await deferralsIn(cluster)).toEqual([]);
 
     const annotations = { [EVICTOR]: FIELD_MANAGER };
