@@ -4,6 +4,9 @@ import { BUDGETS, NAMESPACES, PODS } from "../dist/kube/resources.js";
 import { WatchCache } from "../dist/kube/watch-cache.js";
 import { median, range, repeat, RUNS, until, withRig } from "./rig.mjs";
 
+/** For figures that the default delay of 3 s would otherwise dominate. */
+const NO_DELAY = { trafficDelay: "0s" };
+
 const seconds = (milliseconds) => `${(milliseconds / 1000).toFixed(1)} s`;
 
 /** Fills a node, adds three empty ones, runs `measure`, and clears the pods away again. */
@@ -62,11 +65,11 @@ export function budget() {
     await rig.startController();
     const shapes = [{ replicas: 8, budget: { maxUnavailable: 1 } }];
     const whenNeeded = await timeDrain(rig, "needed", shapes, withLastcall);
-    const always = await timeDrain(rig, "always", shapes, withLastcall, { surge: "Always" });
+    const always = await timeDrain(rig, "always", shapes, withLastcall, { surge: "Always", ...NO_DELAY });
     const kubectl = await timeDrain(rig, "kubectl", shapes, withKubectl);
     return [
       compare("8 pods under maxUnavailable: 1", whenNeeded, kubectl, 0.5),
-      compare("The same, with surge: Always", always, kubectl, 0.25),
+      compare("The same, with surge: Always and trafficDelay: 0s", always, kubectl, 0.15),
     ];
   });
 }
@@ -91,7 +94,7 @@ export function wide() {
 async function timeReaction(rig, name, drain, isWaiting) {
   const shapes = [{ replicas: 3, budget: { minAvailable: 4 } }];
   const runs = await repeat(RUNS * 2 + 1, (run) =>
-    onFullNode(rig, `${name}-${run}`, shapes, {}, async (node, [app]) => {
+    onFullNode(rig, `${name}-${run}`, shapes, NO_DELAY, async (node, [app]) => {
       const stop = new AbortController();
       const pods = new WatchCache(rig.client, PODS, { namespace: app.namespace });
       await pods.start(stop.signal);
@@ -131,7 +134,12 @@ export function reaction() {
     );
     const result = `${Math.round(ours)} ms; kubectl ${Math.round(theirs)} ms`;
     return [
-      { work: "From a budget being relaxed to the eviction", result, target: "at most 100 ms", holds: ours <= 100 },
+      {
+        work: "From a budget being relaxed to the eviction, with trafficDelay: 0s",
+        result,
+        target: "at most 100 ms",
+        holds: ours <= 100,
+      },
     ];
   });
 }

@@ -57,17 +57,19 @@ describe.concurrent("in the middle of a surge", () => {
     expect(app.outageMs()).toBe(0);
   });
 
-  test("the Deployment is deleted and its pods are orphaned, so the pod returns to its ReplicaSet", async ({
+  test("the Deployment is deleted and its pods are orphaned, so the pod is surged as a bare ReplicaSet's", async ({
     cluster,
   }) => {
     const app = await cluster.deploy({ on });
     const { pod, retirement, resume } = await midSurge(cluster, app);
     expect(await cluster.kubectl(["delete", "deployment", app.name, "--cascade=orphan"])).toMatchObject({ code: 0 });
-    await retirement.blockedBy("DowntimeRequired");
-    await resume();
-    await app.settles(1);
+    await eventually(() => controllerOf(app.pod(on))?.kind === "SurgeHolder");
     expect(await cluster.serves(pod)).toBe(true);
+    await resume();
+    await retirement.reaches("Terminated");
+    await app.settles(1);
     expect(controllerOf(app.pod())?.kind).toBe("ReplicaSet");
+    expect(app.outageMs()).toBe(0);
   });
 
   test("the namespace is deleted", async ({ cluster }) => {

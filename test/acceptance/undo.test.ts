@@ -176,12 +176,12 @@ describe.concurrent("another controller that writes back a stale Node", () => {
   test("loses our cordon and marks only for a moment, and its own label stays", async ({ cluster }) => {
     const stale = await cluster.addNode(on);
     const retirement = await blockedAndCordoned(cluster);
-    const marks = (await cluster.node(on))?.metadata.annotations;
+    const { annotations: marks, labels } = (await cluster.node(on))?.metadata ?? {};
     await writeBack(cluster, stale, { "node-role.kubernetes.io/worker": "" });
     await eventually(async () => {
       const node = await cluster.node(on);
       expect(node).toMatchObject({ spec: { unschedulable: true }, metadata: { annotations: marks } });
-      expect(node?.metadata.labels).toEqual({ ...stale.metadata.labels, "node-role.kubernetes.io/worker": "" });
+      expect(node?.metadata.labels).toEqual({ ...labels, "node-role.kubernetes.io/worker": "" });
     });
     await retirement.delete();
     expect((await cluster.node(on))?.spec.unschedulable).toBeUndefined();

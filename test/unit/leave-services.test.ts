@@ -22,7 +22,7 @@ function setUp(app, policy = {}, retirement = {}) {
 }
 
 /** Runs the World, and records each mark and each stop with the time since the start. */
-async function play(world, milliseconds, { refuses } = {}) {
+async function play(world, milliseconds, { refuses, step = STEP } = {}) {
   const seen = { marks: [], stops: [], fewestUp: Infinity, fewestEndpoints: Infinity };
   const observer = {
     refuses,
@@ -36,7 +36,7 @@ async function play(world, milliseconds, { refuses } = {}) {
     for (const name of new Set(world.retirements.map(({ spec }) => spec.nodeName)))
       apply(world, name, await decide(world, name), observer);
     seen.fewestUp = Math.min(seen.fewestUp, world.pods.filter(isUp).length);
-    world.tick(STEP);
+    world.tick(step);
     seen.fewestEndpoints = Math.min(seen.fewestEndpoints, world.endpointsOf("web").length);
   }
   return seen;
@@ -201,7 +201,10 @@ describe("a mark gets round nothing", () => {
 
   test("a webhook that accepts only dry runs costs the pod two waits, and no more", async () => {
     const { world, pod } = setUp({});
-    const { marks, stops } = await play(world, 120_000, { refuses: ({ action }) => action.kind === "evict" });
+    const { marks, stops } = await play(world, 120_000, {
+      step: 2000,
+      refuses: ({ action }) => action.kind === "evict",
+    });
     expect([marks.length, stops.length, isUp(pod)]).toEqual([2, 0, true]);
   });
 });
@@ -217,9 +220,10 @@ describe("EndpointSlices that lag", () => {
   });
 
   test("put the whole wait off until they have dropped the marked pod", async () => {
-    const { world } = setUp({});
+    const { world, retirement } = setUp({}, { blockedAfter: "30s" });
     world.endpointsStalled = true;
     expect((await play(world, 44_000)).stops).toEqual([]);
+    expect(retirement.status.phase).toBe("Blocked");
     world.endpointsStalled = false;
     expect((await play(world, 5000)).stops).toMatchObject([{ at: 44_000 + STEP + 3000, listed: false }]);
   });
@@ -261,11 +265,11 @@ test("an eviction that got no answer holds the other node's pod, with a blocker,
   expect(action).toMatchObject({ kind: "evict", announce: { evictsAt: world.now } });
   pod.metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(world.now) });
   retirement.spec.paused = true;
-  expect((await play(world, 59_000)).stops).toEqual([]);
+  expect((await play(world, 58_000, { step: 2000 })).stops).toEqual([]);
   expect(second.status.blockers).toMatchObject([
     { object: { name: pod.metadata.name }, message: expect.stringContaining("no answer") },
   ]);
-  expect((await play(world, 2000)).stops).toHaveLength(1);
+  expect((await play(world, 4000, { step: 2000 })).stops).toHaveLength(1);
 });
 
 test.for([

@@ -64,8 +64,19 @@ export function replicaSetOwner(pod: Pod): OwnerReference | undefined {
   );
 }
 
+/** Each pod's mark as it was last parsed. One decision asks for it several times. */
+const parsedMarks = new WeakMap<Pod, { text: string | undefined; mark: ReleaseMark }>();
+
 /** A damaged mark reads as the most cautious one: long overdue, and needing every replica. */
 export function releaseMarkOf(pod: Pod): ReleaseMark {
+  const text = pod.metadata.annotations?.[RELEASE];
+  const known = parsedMarks.get(pod);
+  const mark = known && known.text === text ? known.mark : parseReleaseMark(pod);
+  parsedMarks.set(pod, { text, mark });
+  return mark;
+}
+
+function parseReleaseMark(pod: Pod): ReleaseMark {
   const { by, at, serving, newest, peers, replicaSet, early } = annotationOf(pod, RELEASE);
   const { name, uid } = (replicaSet ?? {}) as Record<string, unknown>;
   return {

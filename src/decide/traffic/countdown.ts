@@ -22,7 +22,8 @@ const REFUSALS_LAPSE_AFTER = 10 * MINUTE;
 const DEADLINE_MARGIN = FORCE_MARGIN + SECOND;
 
 export type Countdown =
-  | { next: "mark"; mark: LeavingMark }
+  /** `wait` is given when the pod is marked again, so that status shows one unbroken wait. */
+  | { next: "mark"; mark: LeavingMark; wait?: Wait }
   /** `mark` is given when the stored one must change. */
   | { next: "wait"; wait: Wait; wakeAt: number | undefined; mark?: LeavingMark }
   /** `abrupt` says why the wait was given up. */
@@ -33,7 +34,11 @@ export function countdown(view: PodView, delay: number, { now, deadline = Infini
   const lastMoment = deadline - gracePeriod(view.pod) - DEADLINE_MARGIN;
   if (now >= lastMoment) return { next: "evict" };
   const stored = leavingMarkOf(view.pod, now);
-  return isMarkedUnready(view.pod) ? whileMarked(view, stored, delay, lastMoment, now) : beforeMark(stored, delay, now);
+  if (isMarkedUnready(view.pod)) return whileMarked(view, stored, delay, lastMoment, now);
+  const due = beforeMark(stored, delay, now);
+  const service = servicesToLeave(view)[0]?.service;
+  if (due.next !== "mark" || !service || !stored.tries) return due;
+  return { ...due, wait: stored.late ? stillListedWait(service) : leavingWait(service, delay) };
 }
 
 function beforeMark(stored: LeavingMark, delay: number, now: number): Countdown {

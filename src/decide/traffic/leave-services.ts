@@ -89,7 +89,8 @@ class LeavingPass {
     if (due.next === "evict") return this.evictNow(step, { ...action, abrupt: due.abrupt }, view);
     if (due.next === "mark") {
       const release = headStartOf(view, context);
-      return { ...step, action: { kind: "markUnready", mark: due.mark, budgetVersion: action.budgetVersion, release } };
+      const marking = { kind: "markUnready" as const, mark: due.mark, budgetVersion: action.budgetVersion, release };
+      return { ...step, action: marking, ...(due.wait && { waits: [due.wait] }) };
     }
     const waiting = { ...step, evidence: undefined, waits: [due.wait] };
     const wakeAt = nextInstant(context.now, [step.wakeAt, due.wakeAt]);
