@@ -293,7 +293,7 @@ describe.concurrent("the lifecycle hook", () => {
     cluster,
     cloud,
   }) => {
-    const group = await cloud.group({ desired: 3, hooks: [HOOK], zones: ["us-east-1a", "us-east-1b"], rebalanceMs: 0 });
+    await cloud.group({ desired: 3, hooks: [HOOK], zones: ["us-east-1a", "us-east-1b"], rebalanceMs: 0 });
     const api = await cluster.deploy({ on: "g-1" });
     await cloud.policy(HOOKED);
     const retirements = [cluster.retire("g-3"), cluster.retirementOf("g-1")];
