@@ -16,13 +16,21 @@ const ROUNDS = 60;
 const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
 const STOP = "lastcall.dev/paused";
 const at = (seconds) => timestamp(START + seconds * SECOND);
-const anyNode = fc.constantFrom(...NODES.slice(0, 3));
+// Few nodes, so that retirements and mishaps often meet on one.
+const anyNode = fc.constantFrom(...NODES.slice(0, 2));
 
 const anyRequest = fc.record({
   node: anyNode,
   origin: fc.constantFrom("person", "person", "typed trigger", "notice"),
   deadline: fc.option(fc.integer({ min: 40, max: 55 }), { nil: undefined, freq: 2 }),
-  spec: fc.constantFrom({}, {}, { paused: true }, { notBefore: at(86_400) }, { policyName: "absent" }),
+  spec: fc.constantFrom(
+    {},
+    {},
+    { paused: true },
+    { paused: true },
+    { notBefore: at(86_400) },
+    { policyName: "absent" },
+  ),
 });
 
 const MISHAPS = {
@@ -145,8 +153,16 @@ test("a control plane node and a stopped one lose no pod, and only a deadline th
 
 test("a pod that can be surged is never evicted on the strength of one whose node is going", async () => {
   let relied = 0;
-  const plain = anyTurmoil.map((turmoil) => ({
+  const trouble = fc.record({
+    round: fc.nat(1),
+    node: fc.constantFrom(...NODES),
+    what: fc.constantFrom("another drainer taints it", "it fails"),
+  });
+  const plain = fc.tuple(anyTurmoil, fc.array(trouble, { minLength: 2, maxLength: 3 })).map(([turmoil, mishaps]) => ({
     ...turmoil,
+    mishaps,
+    typo: undefined,
+    refusedTier: undefined,
     cluster: {
       ...turmoil.cluster,
       policy: { maxConcurrent: 2 },
