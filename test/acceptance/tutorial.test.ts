@@ -13,7 +13,7 @@ test("the tutorial's commands retire a node, and print what the page says", asyn
   // The test run has done the npm script's set-up already, so only its last command is run.
   expect(start).toBe("npm run demo -- --keep\n");
   const demo = startLastcall(["demo", "--keep"], { env: sandboxEnv() });
-  context.onTestFinished(async () => void (await demo.stop("SIGINT")));
+  context.onTestFinished(() => demo.stop("SIGINT").then(() => undefined));
   await eventually(() => !demo.running || demo.stdout.includes("kubectl get nodes"), { timeoutMs: 300_000 });
   const exports = demo.stdout.match(/export \w+=.*/g) ?? [];
   expect(exports, demo.stderr).toHaveLength(2);

@@ -39,6 +39,20 @@ const anyCluster = fc.record({
   }),
 });
 
+/** Always tried, so that a short run too sees every verdict and a proposed rule. */
+const examples = [
+  [
+    {
+      apps: [
+        { kind: "StatefulSet", on: ["n0"] },
+        { kind: "StatefulSet", on: ["n0"], annotations: { [SAFE]: "true" } },
+        { kind: "Deployment", on: ["n0", "n1"] },
+      ],
+      policy: {},
+    },
+  ],
+];
+
 function build({ apps, policy }) {
   const world = new World();
   for (const name of [...NODES, ...SPARES]) world.addNode(name);
@@ -49,6 +63,7 @@ function build({ apps, policy }) {
     const alone = ["Job", "Pod"].includes(app.kind) && { on: app.on.slice(0, 1), budget: undefined };
     world.addApp({ ...app, ...alone, name: `app${index}` });
   }
+  world.others.Job = world.apps.filter(({ kind }) => kind === "Job").map(({ owner }) => owner);
   world.addPolicy({ waitForJobs: "3s", blockedAfter: "20s", ...policy });
   return world;
 }
@@ -111,7 +126,7 @@ test("audit, plan and the controller give a node's workloads the same verdicts a
     if (phase === "Terminated") expect(result.down).toEqual(audited.down);
     else expect(audited.down).toEqual(expect.arrayContaining(result.down));
   });
-  await fc.assert(property, RUNS);
+  await fc.assert(property, { ...RUNS, examples });
   expect(sorted(seen)).toEqual(expect.arrayContaining(["blocked", "downtime", "safe"]));
 });
 
@@ -134,6 +149,6 @@ test("where audit's rules leave nothing blocked, every node rolls, and only what
     expect(named("downtime")).toEqual(expect.arrayContaining(down));
     rolledByRules += proposals.length;
   });
-  await fc.assert(property, { ...RUNS, numRuns: Math.ceil(RUNS.numRuns / 2) });
+  await fc.assert(property, { ...RUNS, examples, numRuns: Math.ceil(RUNS.numRuns / 2) });
   expect(rolledByRules).toBeGreaterThan(0);
 });

@@ -35,9 +35,9 @@ export class Inventory implements Reader {
     const candidates = (await index).candidates(query) as T[];
     // The index has answered in full, and a caller may remember its work by the array.
     if (!(query.name ?? query.nodeName ?? query.ownerUid ?? query.labels)) return candidates;
-    const { includes } = sliceOf(resource, query);
+    const slice = sliceOf(resource, query);
     return candidates.filter(
-      (object) => (!query.namespace || object.metadata.namespace === query.namespace) && includes(object),
+      (object) => (!query.namespace || object.metadata.namespace === query.namespace) && slice.includes(object),
     );
   }
 
