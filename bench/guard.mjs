@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import https from "node:https";
 import { setTimeout as delay } from "node:timers/promises";
 import { PODS, resource } from "../dist/kube/resources.js";
-import { inParallel, median, percentile, range, repeat, RUNS, say, until, withRig } from "./rig.mjs";
+import { inParallel, median, percentile, range, repeat, RUNS, say, withRig } from "./rig.mjs";
 
 const CONFIGURATIONS = resource(
   "admissionregistration.k8s.io/v1",

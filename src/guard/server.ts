@@ -3,6 +3,7 @@ import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import https from "node:https";
 import type { AddressInfo, Socket } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "../api/text.js";
 import { SECOND } from "../api/time.js";
 import type { Credential } from "./credentials.js";
@@ -31,6 +32,8 @@ export class WebhookServer implements CredentialHolder {
   private readonly server: https.Server;
   private tokenDigests = new Set<string>();
   private certificate?: string;
+  private closing = false;
+  private lastRequestAt = -Infinity;
   /** How long each connection's handshake took, until its first request has been charged with that. */
   private readonly handshakes = new WeakMap<Socket, number>();
 
@@ -72,6 +75,9 @@ export class WebhookServer implements CredentialHolder {
 
   /** Lets the answers under way finish. */
   async close(): Promise<void> {
+    this.closing = true;
+    // The API server never repeats a call that meets a closing connection. In a burst, answers first end their own.
+    if (performance.now() - this.lastRequestAt < SECOND) await delay(SECOND / 2);
     const impatience = setTimeout(() => this.server.closeAllConnections(), 2 * SECOND);
     await new Promise((closed) => this.server.close(closed));
     clearTimeout(impatience);
@@ -96,9 +102,10 @@ export class WebhookServer implements CredentialHolder {
     this.handshakes.delete(request.socket);
     try {
       const route = this.routeOf(request);
+      this.lastRequestAt = began;
       const admission = parseReview(await readBody(request));
       const review = reviewOf(admission.uid, await this.answer(route, admission, performance.now() - began));
-      response.shouldKeepAlive &&= this.server.listening;
+      response.shouldKeepAlive &&= !this.closing;
       response.setHeader("content-type", "application/json").end(JSON.stringify(review));
     } catch (error) {
       this.log.debug({ error: messageOf(error), from: request.socket.remoteAddress }, "refused a webhook request");
