@@ -201,6 +201,7 @@ describe("a mark gets round nothing", () => {
 
   test("a webhook that accepts only dry runs costs the pod two waits, and no more", async () => {
     const { world, pod } = setUp({});
+    world.kubeletTick = Infinity;
     const { marks, stops } = await play(world, 120_000, {
       step: 2000,
       refuses: ({ action }) => action.kind === "evict",
