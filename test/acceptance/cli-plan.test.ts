@@ -85,6 +85,8 @@ const SCENARIOS: Record<string, Scenario> = {
     ],
   },
   "pods that cannot be surged": {
+    // Otherwise the operator gets a minute to remove its budget before that wait counts as stalled.
+    policy: { blockedAfter: "0" },
     deploy: (cluster) => [
       ["blocked", cluster.statefulSet({ on })],
       ["blocked", cluster.deploy({ on, spec: recreate })],
