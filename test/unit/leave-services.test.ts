@@ -54,6 +54,7 @@ describe("a pod leaves its Services before it is evicted", () => {
   test.for([
     ["one of a pair", {}],
     ["a single replica", { on: ["a"] }],
+    ["a pod whose only hook is a sidecar's", { podSpec: { containers: [{ name: "web" }, ...preStop.containers] } }],
     ["a single replica under maxUnavailable: 0", { on: ["a"], budget: { maxUnavailable: 0 } }],
     ["a StatefulSet's pod", { kind: "StatefulSet", budget: { maxUnavailable: 1 } }],
     ["a Rollout's single replica", { kind: "Rollout", on: ["a"], budget: { maxUnavailable: 0 } }],
@@ -91,8 +92,16 @@ describe("a pod leaves its Services before it is evicted", () => {
     const { world, pod } = setUp({ kind: "StatefulSet" });
     pod.metadata.labels.role = "primary";
     world.addService("primary", { selector: { role: "primary" } });
-    const { marks, stops } = await play(world, 2000);
-    expect([marks.length, stops.length]).toEqual([0, 1]);
+    const workload = await readWorkload(sourcesOf(world).reader, pod);
+    const cause = expect.stringContaining("Service primary, which selects only this pod");
+    expect(mayDropRequests({ pod, workload }, resolvePolicy())).toMatchObject({ reason: cause });
+    expect(await play(world, 2000)).toMatchObject({ marks: [], stops: [{ abrupt: cause }] });
+  });
+
+  test("also when its only sibling serves from a node that someone has cordoned", async () => {
+    const { world } = setUp({ kind: "StatefulSet", budget: { maxUnavailable: 1 } });
+    world.node("b").spec.unschedulable = true;
+    expect((await play(world, 5000)).stops).toMatchObject([{ listed: false }]);
   });
 
   test.for([

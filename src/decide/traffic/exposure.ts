@@ -1,10 +1,10 @@
 // Whether stopping a pod can fail requests, and whether marking it unready first prevents that.
-import type { Pod } from "../../api/k8s.js";
+import type { Pod, Service } from "../../api/k8s.js";
 import { PRE_STOP_SLEEP, TRAFFIC_DELAY } from "../../api/marks.js";
 import { SECOND, tryParseDuration } from "../../api/time.js";
 import type { PodView } from "../drain/model.js";
 import type { Policy } from "../policy/policy.js";
-import { type ServiceEndpoints, servicesOf } from "./endpoints.js";
+import { selects, type ServiceEndpoints, servicesOf } from "./endpoints.js";
 
 /** The most that a pod's annotation can ask for. A longer value counts as this. */
 export const LONGEST_POD_DELAY = 30 * SECOND;
@@ -18,8 +18,13 @@ export interface RequestRisk {
   remedy: string;
 }
 
-export function hasPreStop({ spec }: Pod): boolean {
+function hasPreStop({ spec }: Pod): boolean {
   return (spec.containers ?? []).some(({ lifecycle }) => lifecycle?.preStop !== undefined);
+}
+
+/** A hook on an injected sidecar alone does nothing for the app's own container. */
+function hasPreStopThroughout(pod: Pod): boolean {
+  return hasPreStop(pod) && (pod.spec.containers ?? []).every(({ lifecycle }) => lifecycle?.preStop !== undefined);
 }
 
 /** The pod's Services that drop an endpoint which is not Ready. */
@@ -31,7 +36,7 @@ export function servicesToLeave({ pod, workload }: Exposed): ServiceEndpoints[] 
 export function trafficDelayOf(view: Exposed, policy: Settings): number {
   const { pod } = view;
   // The kubelet restores Ready at once on a pod with a readiness gate.
-  if (hasPreStop(pod) || pod.spec.readinessGates?.length || servicesToLeave(view).length === 0) return 0;
+  if (hasPreStopThroughout(pod) || pod.spec.readinessGates?.length || servicesToLeave(view).length === 0) return 0;
   return requestedDelay(pod, policy);
 }
 
@@ -44,9 +49,16 @@ export function isLastEndpoint(view: Exposed, alsoLeaving: ReadonlySet<string> =
   return !servicesToLeave(view).every(hasAnother);
 }
 
-/** If the pod were evicted now, it would be marked unready first. */
-export function wouldLeaveServices(view: Exposed, policy: Settings): boolean {
-  return trafficDelayOf(view, policy) > 0 && !view.workload.traffic?.unreadable && !isLastEndpoint(view);
+/** Why the pod cannot leave a Service that it shares with its siblings: another Service selects it alone, as a primary. */
+export function whyStuckInSharedService(view: Exposed): string | undefined {
+  const { pod, workload } = view;
+  const services = servicesToLeave(view).map(({ service }) => service);
+  const isShared = (service: Service): boolean =>
+    workload.pods.some((other) => other.metadata.uid !== pod.metadata.uid && selects(service, other));
+  const own = services.find((service) => !isShared(service));
+  const shared = own && services.find(isShared);
+  if (!shared) return undefined;
+  return `it cannot leave Service ${shared.metadata.name} early without taking down Service ${own.metadata.name}, which selects only this pod`;
 }
 
 /** Why requests may still fail when lastcall evicts this pod, although another takes over. */
@@ -67,6 +79,8 @@ export function mayDropRequests(view: Exposed, policy: Settings): RequestRisk | 
     ({ spec }) => spec.publishNotReadyAddresses && (spec.clusterIP !== "None" || servicesToLeave(view).length === 0),
   );
   if (sticky) return needsSleep(`Service ${sticky.metadata.name} sets publishNotReadyAddresses`);
+  const stuck = whyStuckInSharedService(view);
+  if (stuck) return needsSleep(stuck);
   if (requestedDelay(pod, policy) > 0) return undefined;
   const setting = ownDelay(pod) === undefined ? "the policy's trafficDelay" : `its annotation ${TRAFFIC_DELAY}`;
   return { ...needsSleep(`${setting} is 0s`), remedy: `raise ${setting}, or ${sleep}` };

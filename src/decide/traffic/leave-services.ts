@@ -11,7 +11,7 @@ import { isLive, isServing, refTo } from "../drain/pods.js";
 import type { Eviction, Workload } from "../surge/model.js";
 import { isReleased } from "../surge/release-marks.js";
 import { countdown } from "./countdown.js";
-import { isLastEndpoint, trafficDelayOf } from "./exposure.js";
+import { isLastEndpoint, trafficDelayOf, whyStuckInSharedService } from "./exposure.js";
 import { headStartOf, maySurge, releaseNextInLine } from "./head-start.js";
 import {
   evictionMayLandUntil,
@@ -80,10 +80,11 @@ class LeavingPass {
     const { context } = this;
     const step = this.withBudgetCount(decided, view);
     const delay = trafficDelayOf(view, context.policy);
-    if (delay === 0 || step.disruption === "Downtime") return this.evictNow(step, action, view);
+    if (delay === 0) return this.evictNow(step, action, view);
     const unreadable = view.workload.traffic?.unreadable;
     if (unreadable) return this.evictNow(step, { ...action, abrupt: unreadable }, view);
-    if (isLastEndpoint(view, this.going)) return this.evictNow(step, action, view);
+    if (isLastEndpoint(view, this.going))
+      return this.evictNow(step, { ...action, abrupt: whyStuckInSharedService(view) }, view);
 
     const due = countdown(view, delay, context);
     if (due.next === "evict") return this.evictNow(step, { ...action, abrupt: due.abrupt }, view);
