@@ -38,7 +38,12 @@ export function deferredMove(
   const { pod } = view;
   const deferral = deferrals.find(({ podUid, expiresAt }) => podUid === pod.metadata.uid && now < expiresAt);
   if (!deferral || !isLive(pod) || optOutOf(pod, now)) return undefined;
-  if (deferral.purpose === "Leave") return intent.kind === "move" ? intent : { kind: "move", surge: policy.surge };
+  if (deferral.purpose === "Leave") {
+    const move: Move = intent.kind === "move" ? intent : { kind: "move", surge: policy.surge };
+    // No sibling or replacement can ever stand in for such a pod, so waiting would only delay the other evictor.
+    const isAlone = (view.workload.replicas ?? view.workload.pods.length) <= 1 && whyNotSurgeable(view) !== undefined;
+    return isAlone ? { ...move, consent: move.consent ?? "another evictor asked" } : move;
+  }
   return deferral.purpose === "Surge" && !whyNotSurgeable(view) ? { kind: "move", surge: "Always" } : undefined;
 }
 
