@@ -10,13 +10,16 @@ const LONGEST_NAME = 63;
 /** Labels whose values change with a rollout or an upgrade. A rule that used one would soon match nothing. */
 const CHANGING = /(template-hash|revision-hash|template-generation|\bversion|\bchart)$/;
 
-/** Whether consent to a restart is all that these pods of one workload lack. A pod with no owner would not restart. */
+/**
+ * Whether consent to a restart is all that these pods of one workload lack. A pod with no owner would not restart, and
+ * one with a local volume would lose it, even where the policy lets that happen.
+ */
 export function needsOnlyConsent(pods: PodVerdict[]): boolean {
   const waits = pods.filter(({ verdict }) => verdict === "blocked").flatMap((pod) => pod.waits);
   return (
     waits.length > 0 &&
     waits.every(({ reason }) => reason === "DowntimeRequired") &&
-    pods.every(({ owner }) => owner.kind !== "Pod")
+    pods.every(({ owner, cautions }) => owner.kind !== "Pod" && !cautions.some(({ kind }) => kind === "LocalVolume"))
   );
 }
 
