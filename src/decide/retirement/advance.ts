@@ -1,5 +1,6 @@
 // The next move of the retirement that acts on a node.
 import { CORDONED } from "../../api/marks.js";
+import { conditionOf } from "../../api/objects.js";
 import { count } from "../../api/text.js";
 import { nextInstant, timestamp } from "../../api/time.js";
 import { needsPerson } from "../../api/waits.js";
@@ -133,7 +134,9 @@ function stand(
   const before = retiring.primary.status?.phase as Progress["phase"];
   const frozen = !gates.some(needsPerson);
   const phase = before === "Pending" || (before === "Blocked" && !frozen) ? "Draining" : before;
-  const drained = remainingOf(steps).length === 0 && pods.attachments.length === 0 && end.waits.length === 0;
+  const empty = remainingOf(steps).length === 0 && pods.attachments.length === 0 && end.waits.length === 0;
+  // Under termination: External, Drained tells someone else to remove the node, so a closed gate never turns it True.
+  const drained = empty && conditionOf(retiring.primary, "Drained")?.status === "True";
   const waits = [...gates, ...(retiring.policyMissing ? [] : [...waitsOf(steps), ...end.waits])];
   const progress = { phase, frozen, waits, activity: "", surged: !steps.some(({ pod }) => isReleased(pod)), drained };
   return { facts: {}, progress, marks: cordon(retiring), steps };
