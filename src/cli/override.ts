@@ -24,6 +24,7 @@ interface Flags extends ClusterOptions {
 const MOST_OVERRIDES = 100;
 /** The controller writes the retirement's status meanwhile, and each such write is a conflict. */
 const ATTEMPTS = 10;
+const NEEDS_FORCE = new Set(["DoNotDisrupt", "PodDisruptionBudget"]);
 const STOPS = new Set(["Paused", "WorkloadUnhealthy", "CheckFailed"]);
 
 export function overrideCommand(): Command {
@@ -57,10 +58,21 @@ async function override(given: string, flags: Flags): Promise<void> {
     await store(client, retirement, entry);
     const extent = force ? "past its opt-out and its budget" : "with downtime; its opt-out and its budget still apply";
     new Output().line(`NodeRetirement ${retirement.metadata.name} may now move ${entry.pod}, ${extent}.`);
-    const gate = retirement.status?.blockers?.find((each) => !isActive(retirement) || STOPS.has(each.reason));
-    if (gate) advise(`The whole retirement waits (${gate.reason}), and an override does not change that.`);
+    for (const text of whatStillHolds(retirement, entry)) advise(text);
   };
   await withCluster(flags, run, AS_A_PERSON);
+}
+
+function whatStillHolds(retirement: NodeRetirement, { pod, force }: Override): Set<string> {
+  const texts = (retirement.status?.blockers ?? []).flatMap(({ reason, pods }) => {
+    if (!isActive(retirement) || STOPS.has(reason))
+      return `The whole retirement waits (${reason}), and an override does not change that.`;
+    if (!pods?.includes(pod)) return [];
+    if (reason === "LocalVolume")
+      return "The pod has a local volume, and an override gives up no data. That takes localVolumes: Abandon in the policy.";
+    return !force && NEEDS_FORCE.has(reason) ? `The pod still waits on ${reason}, which only --force overrides.` : [];
+  });
+  return new Set(texts);
 }
 
 /** The one that has started, if the node has several. */

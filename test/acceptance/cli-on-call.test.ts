@@ -39,6 +39,7 @@ describe.concurrent("one policy or node", () => {
     const [dbPod, heldPod] = [db.pod().metadata, held.pod().metadata];
     const override = (name: string, ...flags: string[]) =>
       cluster.lastcall(["override", cluster.nodeName("old"), "--pod", `${cluster.namespace}/${name}`, ...flags]);
+    expect((await override(heldPod.name, "--reason", "first try")).stderr).toContain("only --force overrides");
     const results = await Promise.all([
       override(dbPod.name, "--reason", "agreed"),
       override(heldPod.name, "--reason", "failing disk", "--force"),

@@ -99,6 +99,14 @@ describe("the canary", () => {
     expect(queue()).toBe("NotBefore starts ConcurrencyLimit");
   });
 
+  test("is the next node, if someone else removes the first", () => {
+    const { retire, finish, queue } = pool(CANARY);
+    const [first] = retire("abc");
+    finish("a");
+    first.status.conditions = [{ type: "Ready", reason: "TerminatedExternally" }];
+    expect(queue()).toBe("starts ConcurrencyLimit");
+  });
+
   test("soaks on when its finished retirement is deleted", () => {
     const { world, retire, finish, queue } = pool(CANARY);
     retire("ab");

@@ -221,6 +221,28 @@ describe("the record of moved workloads", () => {
     expect(moved.map(({ name, healthy }) => `${name} ${healthy}`).sort()).toEqual(["ill false", "well true"]);
   });
 
+  test("is not made for an eviction that a budget is bound to refuse", async () => {
+    const world = pool();
+    world.addApp({ name: "db", kind: "StatefulSet", on: ["a", "b"], budget: { maxUnavailable: 0 } });
+    const retirement = world.retire("a");
+    const { steps, statuses } = await firstMoves(world, "a");
+    expect([steps[0].action.probe, statuses.get(retirement).moved]).toEqual([true, undefined]);
+  });
+
+  test.for([
+    ["mended", { healthy: false, revision: "2" }],
+    ["redeployed", { healthy: true, revision: "1" }],
+  ])("is made afresh for a workload that was %s since an earlier try", async ([, earlier]) => {
+    const world = pool();
+    const { metadata } = world.addApp({ name: "web", on: ["a"] }).owner;
+    metadata.annotations = { "deployment.kubernetes.io/revision": "2" };
+    const retirement = world.retire("a");
+    const longAgo = timestamp(world.now - 60 * MINUTE);
+    retirement.status.moved = [{ ...MOVE, uid: metadata.uid, since: longAgo, at: longAgo, ...earlier }];
+    const { moved } = (await firstMoves(world, "a")).statuses.get(retirement);
+    expect(moved).toMatchObject([{ healthy: true, revision: "2", since: timestamp(world.now) }]);
+  });
+
   test("does not take a workload for sick because another node's move is under way", async () => {
     const world = pool();
     world.addApp({ name: "web", on: ["a", "b", "c", "c"] });

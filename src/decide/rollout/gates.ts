@@ -8,7 +8,7 @@ import type { Policy } from "../policy/policy.js";
 import { type Gate, type GateView, policyRef } from "../retirement/gate.js";
 import type { RetiringNode } from "../retirement/retiring-node.js";
 import { halting } from "./halt.js";
-import { retirementsByPolicy, type RollState, rollState } from "./roll.js";
+import { canariesOf, retirementsByPolicy, type RollState, rollState } from "./roll.js";
 import { rolloutSettings } from "./settings.js";
 
 type Check = ReturnType<Gate["check"]>;
@@ -90,7 +90,7 @@ function canaryFirst(retiring: RetiringNode, fleet: GateView): Check {
   }
   if (!state?.inCanary) return {};
   const starting = fleet.starting.filter((other) => other.policyName === policyName && !other.involuntary);
-  if (state.roll.started.length + starting.length < canary) return {};
+  if (canariesOf(state.roll, canary).length + starting.length < canary) return {};
   const message = `allows only its canary of ${count(canary, "node")} until that has finished`;
   const remedy = "wait for the canary (kubectl get noderetirements), or change rollout.canary";
   return { wait: { reason: "ConcurrencyLimit", object, message, remedy } };

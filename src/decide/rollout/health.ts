@@ -153,8 +153,12 @@ function whyUnready(pod: Pod): string {
   return `container ${container.name} ${waiting ? `is in ${waiting}` : "runs, and fails its readiness probe"}`;
 }
 
-/** The Ready condition of a pod that never was Ready dates from the pod's start, give or take rounding. */
 function hasBeenReady(pod: Pod, watch: Watch): boolean {
+  return watch.wasReady(pod) || hasChangedReadiness(pod);
+}
+
+/** The Ready condition of a pod that has never been Ready dates from the pod's start, give or take a few seconds. */
+export function hasChangedReadiness(pod: Pod): boolean {
   const changedAt = parseTime(conditionOf(pod, "Ready")?.lastTransitionTime) ?? 0;
-  return watch.wasReady(pod) || changedAt > (parseTime(pod.status?.startTime) ?? Infinity) + 2 * SECOND;
+  return changedAt > (parseTime(pod.status?.startTime) ?? Infinity) + 5 * SECOND;
 }

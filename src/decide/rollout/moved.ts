@@ -18,7 +18,6 @@ export const DEPLOYMENT_REVISION = "deployment.kubernetes.io/revision";
 const CLOCK_SKEW = 5 * SECOND;
 /** A kubelet's longest back-off. A pod that exited more recently may be between two crashes. */
 const CRASH_LOOP = 5 * MINUTE;
-const NOT_MOVES = new Set(["giveBack", "nudge"]);
 
 /** The stored records, with one added or brought up to date for each workload that these steps act on. */
 export function movedRecords(
@@ -33,15 +32,15 @@ export function movedRecords(
   const records = new Map(retiring.primary.status?.moved?.map((record) => [record.uid, record]));
   for (const { pod, action, tidies, abandons, disruption } of steps) {
     const view = views.get(pod.metadata.uid);
-    if (!view || !action || tidies || NOT_MOVES.has(action.kind) || !isReplaced(view)) continue;
+    if (!view || !action || tidies || !isMove(action) || !isReplaced(view)) continue;
     const { uid } = view.workload.owner;
     if (!records.has(uid) && records.size >= LIMITS.movedWorkloads) continue;
-    const known = records.get(uid) ?? recordOf(view, retiring, context);
-    // Renewing the time at every act would cost a status write for each pod, and for each try at a spent budget.
+    const known = currentRecord(records.get(uid), view, retiring, context);
+    // Renewing the time at every act would cost a status write for each pod.
     const isStale = Date.parse(known.at) < Math.max(resumedAt, now - SECOND - watchFor / 10);
     records.set(uid, {
       ...known,
-      ...(isStale && !(action.kind === "evict" && action.probe) && { at: timestamp(now) }),
+      ...(isStale && { at: timestamp(now) }),
       ...((abandons !== undefined || disruption === "Override" || leavesItsVolume(view, context)) && {
         mayStayPending: true,
       }),
@@ -66,6 +65,29 @@ export function lastExitAt({ status }: Pod): number | undefined {
   return exits.length > 0 ? Math.max(...exits) : undefined;
 }
 
+/** A probe is an eviction that is expected to be refused. */
+function isMove(action: NonNullable<PodStep["action"]>): boolean {
+  return action.kind === "evict" ? !action.probe : action.kind !== "giveBack" && action.kind !== "nudge";
+}
+
+/** A drain can wait for days. A workload that has been mended or redeployed meanwhile is recorded afresh. */
+function currentRecord(
+  stored: MovedWorkload | undefined,
+  view: PodView,
+  retiring: RetiringNode,
+  context: DrainContext,
+): MovedWorkload {
+  if (!stored || stored.revision !== revisionOf(view)) return recordOf(view, retiring, context);
+  return !stored.healthy && healthBefore(view, retiring, context).healthy ? recordOf(view, retiring, context) : stored;
+}
+
+function revisionOf({ workload: { deployment, topObject } }: PodView): string | undefined {
+  const revision = deployment
+    ? deployment.metadata.annotations?.[DEPLOYMENT_REVISION]
+    : topObject?.status?.updateRevision;
+  return revision?.slice(0, 317);
+}
+
 /** Nothing replaces a bare pod, a pod that runs to completion may end, and a placeholder may stay Pending. */
 function isReplaced(view: PodView): boolean {
   return view.workload.owner.kind !== "Pod" && !runsToCompletion(view.pod) && !isPlaceholder(view);
@@ -78,7 +100,7 @@ function leavesItsVolume(view: PodView, context: DrainContext): boolean {
 
 function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext): MovedWorkload {
   const { pod, workload } = view;
-  const { owner, deployment, topObject, pods } = workload;
+  const { owner, deployment, pods } = workload;
   const at = timestamp(context.now);
   const existing = pods.filter((each) => createdAt(each) >= Date.parse(at) - CLOCK_SKEW).map(shortUid);
   return {
@@ -89,9 +111,7 @@ function recordOf(view: PodView, retiring: RetiringNode, context: DrainContext):
     ...healthBefore(view, retiring, context),
     since: at,
     at,
-    revision: deployment
-      ? deployment.metadata.annotations?.[DEPLOYMENT_REVISION]?.slice(0, 64)
-      : topObject?.status?.updateRevision?.slice(0, 317),
+    revision: revisionOf(view),
     replicaSet: deployment ? undefined : replicaSetOwner(pod)?.name,
     existing: existing.length > 0 ? existing.sort().slice(0, 64) : undefined,
   };

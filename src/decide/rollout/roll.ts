@@ -1,6 +1,6 @@
 // Tells a policy's present roll from its earlier ones, by the times that its retirements record.
 import type { Node } from "../../api/k8s.js";
-import { byName, createdAt, groupBy } from "../../api/objects.js";
+import { byName, conditionOf, createdAt, groupBy } from "../../api/objects.js";
 import { HOUR, parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { governingPolicy, type Policy } from "../policy/policy.js";
@@ -90,10 +90,16 @@ function latestRoll(retirements: readonly NodeRetirement[], settings: RolloutSet
   };
 }
 
+/** The roll's canaries so far. A node that someone else removed has proved nothing, so the next one takes its place. */
+export function canariesOf({ started }: Roll, canary: number): NodeRetirement[] {
+  return started.filter((each) => conditionOf(each, "Ready")?.reason !== "TerminatedExternally").slice(0, canary);
+}
+
 /** When the last of the roll's canaries finished. Undefined until all of them have. */
-function canariesFinishedAt({ started }: Roll, { canary }: RolloutSettings): number | undefined {
-  if (started.length < canary) return undefined;
-  const last = Math.max(...started.slice(0, canary).map((retirement) => spanOf(retirement).ended));
+function canariesFinishedAt(roll: Roll, { canary }: RolloutSettings): number | undefined {
+  const canaries = canariesOf(roll, canary);
+  if (canaries.length < canary) return undefined;
+  const last = Math.max(...canaries.map((retirement) => spanOf(retirement).ended));
   return last < Infinity ? last : undefined;
 }
 
