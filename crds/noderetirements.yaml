@@ -291,8 +291,14 @@ spec:
                           maxLength: 64
                         result:
                           type: string
-                          description: Succeeded, Failed, or NotMade if an undo came first. Absent while it runs.
+                          description: Succeeded, Failed, or NotMade if an undo or the reboot came first. Absent while it runs.
                           maxLength: 16
+                        succeededAt:
+                          type: string
+                          description: When it succeeded.
+                          maxLength: 40
+                          format: date-time
+                          pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                         message:
                           type: string
                           description: Why it failed, in the Job's own words.

@@ -2,7 +2,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { REBOOT_APPROVED, REBOOT_REQUESTED } from "../../src/api/marks.js";
+import { REBOOT_REQUESTED } from "../../src/api/marks.js";
 import { RETRY_HAND_OFF } from "../../src/decide/ending/hand-off.js";
 import { JOBS, NODES, pathOf, RETIREMENTS } from "../../src/kube/resources.js";
 import { scratchFolder } from "../../src/sandbox/process.js";
@@ -180,14 +180,14 @@ describe.concurrent("a hand-off", () => {
     expect([retirement.outcome, jobs.ever().length]).toEqual(["Retired", 2]);
   });
 
-  test("makes no Job, and approves no reboot, from a CronJob that is not meant for it", async ({ cluster }) => {
+  test("drains no node, and makes no Job, for a CronJob that is not meant for it", async ({ cluster }) => {
     const jobs = await watchJobs(cluster);
     await cluster.policy({ termination: "Reboot", handOff: { cronJob: cluster.id } });
     const retirement = cluster.retire("old");
     await retirement.blockedBy("HandOffFailed", /does not exist/);
     await cronJob(cluster, { labels: {} });
     await retirement.blockedBy("HandOffFailed", /lacks the label/);
-    expect(await leftOn(cluster, "old")).not.toContain(REBOOT_APPROVED);
+    expect(await isCordoned(cluster, "old")).toBe(false);
     expect(jobs.ever()).toEqual([]);
 
     await cronJob(cluster);
@@ -195,6 +195,19 @@ describe.concurrent("a hand-off", () => {
     await reboot(cluster, "old");
     await retirement.reaches("Terminated");
     expect([retirement.outcome, jobs.ever().length]).toEqual(["Rebooted", 1]);
+  });
+
+  test("whose Job still runs when the node has rebooted is stopped before pods return", async ({ cluster }) => {
+    await cluster.addNodes("old", "spare");
+    await cluster.policy({ termination: "Reboot", handOff: await cronJob(cluster, { onNode: false }) });
+    const retirement = cluster.retire("old");
+    await retirement.waitsFor("WaitingForHandOff");
+    await reboot(cluster, "old");
+    await retirement.reaches("Terminated");
+    expect([retirement.outcome, retirement.status.ending?.job?.message]).toEqual([
+      "Rebooted",
+      expect.stringContaining("DeadlineExceeded"),
+    ]);
   });
 
   test("keeps the cordon through an undo until its Job has ended", async ({ cluster }) => {

@@ -42,7 +42,10 @@ async function settle(world: World, rounds = 12) {
 const reasons = ({ status }) => status.blockers.map(({ reason }) => reason);
 const outcome = (retirement) => retirement.status.phase === "Terminated" && conditionOf(retirement, "Ready").reason;
 const setReady = (node, status) => (node.status.conditions = [{ type: "Ready", status }]);
-const boot = (node, bootID = "boot-2") => (node.status.nodeInfo = { bootID }) && setReady(node, "True");
+const boot = (node, bootID = "boot-2") => {
+  node.status.nodeInfo = { bootID };
+  setReady(node, "True");
+};
 const undo = (world, retirement) => (retirement.metadata.deletionTimestamp = timestamp(world.now));
 
 describe("the marks that keep autoscalers away", () => {
@@ -267,6 +270,35 @@ describe("a hand-off", () => {
     await settle(world);
     expect([outcome(retirement), retirement.status.ending.job.attempt]).toEqual(["Rebooted", 1]);
   });
+
+  test("that has not acted when something else reboots the node keeps the cordon until it has ended", async () => {
+    const { world, node } = worldWith({ handOff });
+    const retirement = world.retire("old");
+    await settle(world);
+    boot(node);
+    await settle(world);
+    expect([reasons(retirement), node.spec.unschedulable]).toEqual([["WaitingForHandOff"], true]);
+    Object.assign(retirement.status.ending.job, { result: "Failed", message: "DeadlineExceeded" });
+    await settle(world);
+    expect([outcome(retirement), node.spec.unschedulable]).toEqual(["Rebooted", undefined]);
+  });
+
+  test.for(["reboots", "never goes down"])(
+    "that has just succeeded delays an undo, for a node that %s",
+    async (fate) => {
+      const { world, node } = worldWith({ handOff });
+      const retirement = world.retire("old");
+      await settle(world);
+      Object.assign(retirement.status.ending.job, { result: "Succeeded", succeededAt: timestamp(world.now) });
+      undo(world, retirement);
+      await settle(world);
+      expect([reasons(retirement), node.spec.unschedulable]).toEqual([["WaitingForReboot"], true]);
+      if (fate === "reboots") boot(node);
+      else world.tick(2 * MINUTE);
+      await settle(world);
+      expect([world.retirements, node.spec.unschedulable]).toEqual([[], undefined]);
+    },
+  );
 
   test("is tried again once for each new value of the annotation", async () => {
     const { world } = worldWith({ termination: "Return", handOff });

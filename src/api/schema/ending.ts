@@ -61,7 +61,10 @@ const handOffJob = Type.Object(
     retry: Optional(text("The retirement's annotation lastcall.dev/retry-hand-off when this attempt began.", 256)),
     requestedAt: time("When lastcall set out to make it."),
     uid: Optional(text("Its UID. Once this is set, the Job is never made again.", 64)),
-    result: Optional(text("Succeeded, Failed, or NotMade if an undo came first. Absent while it runs.", 16)),
+    result: Optional(
+      text("Succeeded, Failed, or NotMade if an undo or the reboot came first. Absent while it runs.", 16),
+    ),
+    succeededAt: Optional(time("When it succeeded.")),
     message: Optional(text("Why it failed, in the Job's own words.", LIMITS.message)),
   },
   { description: "The hand-off's latest Job. It is written before the Job is made." },

@@ -27,6 +27,9 @@ import { KeyedQueue } from "../runtime/queue.js";
 
 export const CRON_JOBS = resource<CronJob>("batch/v1", "CronJob", "cronjobs");
 
+/** Job annotation: why lastcall cut it short. */
+const STOPPED = "lastcall.dev/stopped";
+
 /** No Job can be made until someone has done what `wait` says. */
 export class HandOffRefused extends Error {
   constructor(readonly wait: Wait) {
@@ -110,6 +113,14 @@ export class HandOffs {
     });
   }
 
+  /** A deadline that has passed makes Kubernetes end the Job's pods, and keeps the Job as a record. */
+  private async stop(job: Job | undefined): Promise<void> {
+    if (!job || job.metadata.annotations?.[STOPPED] !== undefined) return;
+    const metadata = { uid: job.metadata.uid, annotations: { [STOPPED]: "the node has rebooted" } };
+    const patch = { metadata, spec: { activeDeadlineSeconds: 1 } };
+    this.jobs?.offer(await this.context.client.patch(JOBS, job.metadata, patch));
+  }
+
   private wake(): void {
     const { client, namespace, signal, log } = this.context;
     if (!this.jobs && namespace) {
@@ -130,6 +141,7 @@ export class HandOffs {
       const stored = retirement.status?.ending?.job;
       if (stored && !isDeepStrictEqual(updated(stored, cached(stored), retirement), stored))
         await this.record(retirement.metadata.name);
+      else if (stored && retirement.status?.ending?.returnedAt) await this.stop(cached(stored));
     }
     for (const job of this.jobs?.list() ?? []) {
       const { name, finalizers = [] } = job.metadata;
@@ -147,10 +159,10 @@ function hasUnsettledJob(retirement: NodeRetirement | undefined): boolean {
   return retirement !== undefined && !isFinal(retirement) && isUnsettled(retirement.status?.ending?.job);
 }
 
-function updated(stored: JobRecord, job: Job | undefined, { metadata }: NodeRetirement): JobRecord {
+function updated(stored: JobRecord, job: Job | undefined, { metadata, status }: NodeRetirement): JobRecord {
   const uid = stored.uid ?? job?.metadata.uid;
   if (uid) return { ...stored, uid, ...resultOf(job?.metadata.uid === uid ? job : undefined) };
-  return metadata.deletionTimestamp ? { ...stored, result: "NotMade" } : stored;
+  return (metadata.deletionTimestamp ?? status?.ending?.returnedAt) ? { ...stored, result: "NotMade" } : stored;
 }
 
 function brief({ metadata, status }: Job): Job {

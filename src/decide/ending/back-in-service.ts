@@ -4,13 +4,17 @@ import { REBOOT_REQUESTED, RETIREMENT } from "../../api/marks.js";
 import { isReady } from "../../api/objects.js";
 import { parseTime, timestamp } from "../../api/time.js";
 import type { Outcome } from "../../api/types.js";
+import type { Wait } from "../../api/waits.js";
+import { refTo } from "../drain/pods.js";
 import { pauseWait } from "../policy/pauses.js";
-import type { Advance } from "../retirement/progress.js";
+import { type Advance, cordon } from "../retirement/progress.js";
 import { isActive, type RetiringNode } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { comebackWaits } from "../rollout/comeback.js";
 import { factsOf } from "../status/status.js";
 import { endingFor, recordOf } from "./endings.js";
+import { isUnsettled } from "./hand-off.js";
+import type { EndingRecord, JobRecord } from "./model.js";
 import { hasRebooted } from "./returning.js";
 import { tiedPodWaits } from "./tied-pods.js";
 
@@ -30,6 +34,7 @@ export function backInService(
   if ((marked || !stored.returnedAt) && (!isReady(node) || pauses.length > 0)) return undefined;
 
   const record = { ...stored, returnedAt: stored.returnedAt ?? timestamp(now) };
+  if (isUnsettled(record.job)) return awaitJobEnd(retiring, record, record.job, now);
   const rebooted = hasRebooted(node, record);
   const cordonIsOurs = primary.status?.cordoned === true && node.spec.unschedulable === true;
   const requestIsSpent = rebooted && node.metadata.annotations?.[REBOOT_REQUESTED] === record.bootID;
@@ -50,5 +55,23 @@ export function backInService(
     marks: { cordonIsOurs, requestIsSpent },
     wakeAt: tied?.wakeAt,
     outcome: open && waits.length === 0 && isReady(node) ? outcome : undefined,
+  };
+}
+
+/** Something else may have rebooted the node, and the Job would do so again. The controller stops it before pods return. */
+function awaitJobEnd(retiring: RetiringNode, record: EndingRecord, job: JobRecord, now: number): Advance {
+  const wakeAt = (parseTime(record.returnedAt) ?? now) + retiring.policy.blockedAfter;
+  const wait: Wait = {
+    reason: "WaitingForHandOff",
+    object: refTo("Job", job),
+    message: "has not finished although the node has rebooted, and is being stopped so that it cannot reboot it again",
+    remedy: `wait; if it does not stop: kubectl delete job -n ${job.namespace} ${job.name}`,
+    needsPerson: now >= wakeAt,
+  };
+  return {
+    facts: { ...factsOf(retiring.primary), ending: record },
+    progress: { phase: "Draining", waits: [wait], activity: "", surged: true, drained: true },
+    marks: cordon(retiring),
+    wakeAt,
   };
 }

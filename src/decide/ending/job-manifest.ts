@@ -84,8 +84,9 @@ export function jobManifest(
 }
 
 /** Nothing while the Job runs. */
-export function resultOf(job: Job | undefined): Pick<JobRecord, "result" | "message"> {
-  if (job && conditionOf(job, "Complete")?.status === "True") return { result: "Succeeded" };
+export function resultOf(job: Job | undefined): Pick<JobRecord, "result" | "succeededAt" | "message"> {
+  const success = job && conditionOf(job, "Complete");
+  if (success?.status === "True") return { result: "Succeeded", succeededAt: success.lastTransitionTime };
   const failure = job && conditionOf(job, "Failed");
   if (failure?.status === "True") {
     const words = [failure.reason, failure.message].filter(Boolean).join(": ");

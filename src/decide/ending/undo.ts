@@ -1,5 +1,7 @@
 // What deleting an unfinished retirement leaves on its node, and what it cannot take back.
 import type { Node } from "../../api/k8s.js";
+import { isReady } from "../../api/objects.js";
+import { parseTime, SECOND, timestamp } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
 import { refTo } from "../drain/pods.js";
@@ -9,14 +11,17 @@ import { cordon } from "../retirement/progress.js";
 import { isActive } from "../retirement/retiring-node.js";
 import { isMadeByPolicy, isWithdrawn, withDeclined } from "../triggers/occurrence.js";
 import { ENDINGS } from "./endings.js";
-import { isUnsettled } from "./hand-off.js";
+import { hasRebooted } from "./returning.js";
+
+/** A command that reboots returns at once, and `shutdown -r` then waits a minute. */
+const GOES_DOWN_WITHIN = 90 * SECOND;
 
 /** `undoing` are this node's retirements that are being deleted. */
 export function withUndo(
   marks: WantedMarks,
   undoing: NodeRetirement[],
   node: Node,
-  policies: readonly Policy[],
+  { policies, now }: { policies: readonly Policy[]; now: number },
 ): WantedMarks {
   const declined = undoing.flatMap((retirement) => {
     const { spec, status } = retirement;
@@ -24,7 +29,7 @@ export function withUndo(
     const orphaned = !policies.some(({ name }) => name === (status?.policyName ?? spec.policyName));
     return spec.trigger && isMadeByPolicy(retirement) && !isWithdrawn(retirement) && !orphaned ? [spec.trigger] : [];
   });
-  const waiting = undoing.find((retirement) => undoWait(retirement));
+  const waiting = undoing.find((retirement) => undoWait(retirement, node, now));
   return {
     ...marks,
     ...(waiting && marks.retirement === undefined && cordon({ primary: waiting })),
@@ -34,16 +39,26 @@ export function withUndo(
   };
 }
 
-/** A running Job may reboot or end the machine at any moment, and stopping it half-way could do harm, so the undo waits. */
-export function undoWait(retirement: NodeRetirement): Wait | undefined {
-  const { job, returnedAt } = retirement.status?.ending ?? {};
-  if (!isActive(retirement) || !isUnsettled(job) || returnedAt) return undefined;
-  return {
-    reason: "WaitingForHandOff",
-    object: refTo("Job", job),
-    message: "has not finished, and an undo cannot take it back, so the node stays cordoned until it ends",
-    remedy: `wait, or if it is safe to stop half-way: kubectl delete job -n ${job.namespace} ${job.name}`,
-  };
+/** Why the node of a deleted retirement may still go down, so that the undo keeps its cordon for now. */
+export function undoWait(
+  retirement: NodeRetirement,
+  node: Node,
+  now: number,
+): { wait: Wait; until?: number } | undefined {
+  const record = retirement.status?.ending;
+  const job = record?.job;
+  if (!isActive(retirement) || !record || !job) return undefined;
+  const object = refTo("Job", job);
+  if (job.result === undefined) {
+    // Stopping a Job half-way could do harm, so that is left to a person.
+    const message = "has not finished, and an undo cannot take it back, so the node stays cordoned until it ends";
+    const remedy = `wait, or if it is safe to stop half-way: kubectl delete job -n ${job.namespace} ${job.name}`;
+    return { wait: { reason: "WaitingForHandOff", object, message, remedy } };
+  }
+  const until = (parseTime(job.succeededAt) ?? 0) + GOES_DOWN_WITHIN;
+  if (record.termination !== "Reboot" || now >= until || hasRebooted(node, record) || !isReady(node)) return undefined;
+  const message = `has asked for the reboot, so the node stays cordoned until it goes down, or until ${timestamp(until)}`;
+  return { wait: { reason: "WaitingForReboot", object, message, remedy: "wait" }, until };
 }
 
 /** One sentence for the Event that an undo leaves behind. Undefined for a retirement that never started. */

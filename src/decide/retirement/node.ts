@@ -70,23 +70,24 @@ export function decideNode(whole: NodeSnapshot): NodeDecision {
   const undoingHere = undoing.filter((retirement) => isTarget(retirement, node));
   const replacements = retiring && active ? replacementNodesOf(retiring, fleet.nodes) : [];
   const drainedByOthers = node !== undefined && snapshot.deferrals.length > 0 && isBeingRemoved(node);
-  const own = node && markNode(node, withUndo({ ...next?.marks, drainedByOthers }, undoingHere, node, fleet.policies));
+  const own =
+    node && markNode(node, withUndo({ ...next?.marks, drainedByOthers }, undoingHere, node, { ...fleet, now }));
   const patches = [...(own ? [own] : []), ...guardReplacement(nodeName, replacements, fleet.nodes)];
 
   const tidying = idle.filter(({ tidies }) => tidies);
   const unread = node !== undefined && !pods && undoing.some(isActive);
   const clean = patches.length === 0 && tidying.length === 0 && !unread;
   const obstacles = [...(snapshot.memory.trouble ? [snapshot.memory.trouble] : []), ...waitsOf(tidying)];
-  const awaitingJobs = new Set<NodeRetirement>();
+  const delayed = new Map<NodeRetirement, number | undefined>();
   for (const retirement of undoing) {
-    const job = undoingHere.includes(retirement) ? undoWait(retirement) : undefined;
-    if (job) awaitingJobs.add(retirement);
+    const delay = isTarget(retirement, node) ? undoWait(retirement, node, now) : undefined;
+    if (delay) delayed.set(retirement, delay.until);
     if (!clean && obstacles.length > 0) statuses.set(retirement, waiting(retirement, "Blocked", obstacles, now));
-    else if (job) statuses.set(retirement, waiting(retirement, "Draining", [job], now));
+    else if (delay) statuses.set(retirement, waiting(retirement, "Draining", [delay.wait], now));
   }
 
   const finalized = ({ metadata }: NodeRetirement): boolean => metadata.finalizers?.includes(UNDO_FINALIZER) ?? false;
-  const closed = retirements.filter((each) => !isOpen(each) && finalized(each) && !awaitingJobs.has(each));
+  const closed = retirements.filter((each) => !isOpen(each) && finalized(each) && !delayed.has(each));
   const decision: NodeDecision = {
     retiring,
     protect: retiring ? [retiring.primary, ...retiring.followers].filter((retirement) => !finalized(retirement)) : [],
@@ -97,7 +98,7 @@ export function decideNode(whole: NodeSnapshot): NodeDecision {
     ...(retiring && next?.machine === "request" && { request: requestOf(retiring, snapshot, next.steps ?? []) }),
     dismiss: clean ? closed : [],
     watchesNodes: next?.watchesNodes === true || strays.length > 0,
-    wakeAt: nextInstant(now, [next?.wakeAt, ...idle.map((step) => step.wakeAt)]),
+    wakeAt: nextInstant(now, [next?.wakeAt, ...delayed.values(), ...idle.map((step) => step.wakeAt)]),
   };
   return observe ? { ...decision, protect: [], patches: [], steps: [], machine: undefined, dismiss: [] } : decision;
 }
