@@ -282,6 +282,12 @@ test("an eviction that got no answer holds the other node's pod, with a blocker,
   expect((await play(world, 4000, { step: 2000 })).stops).toHaveLength(1);
 });
 
+test("a sibling's unanswered eviction does not outlast a deadline", async () => {
+  const { world } = setUp({ kind: "StatefulSet" }, {}, { deadline: timestamp(START + 40_000) });
+  world.pods[1].metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(START) });
+  expect((await play(world, 8000, { step: 1000 })).stops).toMatchObject([{ at: 5000, how: "delete" }]);
+});
+
 test.for([
   ["an ordinary pod", {}, {}, undefined],
   ["a pod with no Service", { service: { selector: { app: "other" } } }, { trafficDelay: 0 }, undefined],

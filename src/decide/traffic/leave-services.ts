@@ -6,8 +6,9 @@ import { MINUTE, nextInstant, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
 import { withBackoff } from "../drain/attempts.js";
 import { allowanceOf } from "../drain/budgets.js";
+import { deleteStep, FORCE_MARGIN } from "../drain/deadline.js";
 import type { DrainContext, NodePods, PodStep, PodView } from "../drain/model.js";
-import { isLive, isServing, refTo } from "../drain/pods.js";
+import { gracePeriod, isLive, isServing, refTo } from "../drain/pods.js";
 import type { Eviction, Workload } from "../surge/model.js";
 import { isReleased } from "../surge/release-marks.js";
 import { countdown } from "./countdown.js";
@@ -21,6 +22,9 @@ import {
   leavingMarkOf,
 } from "./leaving-marks.js";
 import { asBeforeMark, BudgetCounts } from "./views.js";
+
+/** A pod that is not Ready at this age is not about to raise its budget's allowance. */
+const STARTS_WITHIN = MINUTE;
 
 /** `decide` gives the steps as they would be with no delay. */
 export function withTrafficDelay(
@@ -73,7 +77,9 @@ class LeavingPass {
     if (action?.kind === "evict" && !action.probe)
       return marked || isReady(pod) ? this.evict(step, action, view) : step;
     if (marked && action?.kind !== "delete") return this.withdraw(step, view);
-    return action?.kind === "evict" && this.isAboutToAllow(view) ? { ...step, action: undefined } : step;
+    if (action?.kind !== "evict" || !this.isAboutToAllow(view)) return step;
+    const { now } = this.context;
+    return { ...step, action: undefined, wakeAt: nextInstant(now, [step.wakeAt, now + STARTS_WITHIN]) };
   }
 
   private evict(decided: PodStep, action: Eviction, view: PodView): PodStep {
@@ -142,18 +148,22 @@ class LeavingPass {
   /** If a probe slipped through as the allowance came back, its pod would be stopped while still in its Services. */
   private isAboutToAllow(view: PodView): boolean {
     const { now, policy } = this.context;
-    const isStarting = (pod: Pod): boolean => isLive(pod) && !isReady(pod) && now - createdAt(pod) < MINUTE;
+    const isStarting = (pod: Pod): boolean => isLive(pod) && !isReady(pod) && now - createdAt(pod) < STARTS_WITHIN;
     const pods = view.budgets[0]?.pods ?? [];
     return pods.some(isMarkedUnready) || (trafficDelayOf(view, policy) > 0 && pods.some(isStarting));
   }
 
   /** A sibling on another node may be about to go, so no eviction can rely on it. */
-  private unlessUnanswered(step: PodStep, { pod, workload }: PodView): PodStep {
+  private unlessUnanswered(step: PodStep, view: PodView): PodStep {
+    const { pod, workload } = view;
+    const { now, deadline = Infinity } = this.context;
     if (step.action?.kind !== "evict" || !isReady(pod)) return step;
     const sibling = this.unansweredIn(workload);
-    const until = sibling && evictionMayLandUntil(sibling, this.context.now);
+    const until = sibling && evictionMayLandUntil(sibling, now);
     if (!sibling || !until) return step;
-    const wakeAt = nextInstant(this.context.now, [step.wakeAt, until]);
+    if (now >= deadline - gracePeriod(pod) - FORCE_MARGIN)
+      return { ...step, ...deleteStep(view, "the deadline", "Deadline") };
+    const wakeAt = nextInstant(now, [step.wakeAt, until]);
     return { ...step, action: undefined, waits: [unansweredWait(sibling, until)], wakeAt };
   }
 
