@@ -2,9 +2,10 @@
 import type { Pod } from "../../api/k8s.js";
 import { LIMITS } from "../../api/limits.js";
 import { byName, conditionOf, createdAt, groupBy, isReady } from "../../api/objects.js";
-import { MINUTE, nextInstant, parseTime, SECOND } from "../../api/time.js";
+import { MINUTE, nextInstant, parseTime } from "../../api/time.js";
 import type { NodeRetirement, OwnerRecord } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
+import { hasChangedReadiness } from "../rollout/health.js";
 import type { Workload } from "../surge/model.js";
 import { unlistedWait } from "../surge/surge-waits.js";
 import { isMarkedUnready } from "../traffic/leaving-marks.js";
@@ -137,11 +138,9 @@ function isStillShort({ pods }: Workload, { retirement, record }: Recorded): boo
   return successors.length < taken.length || !successors.every(isReady);
 }
 
-/** The pod has never been Ready: its condition has not changed since its kubelet first reported it. */
+/** The pod has never been Ready. */
 function isStarting(pod: Pod): boolean {
-  if (!isLive(pod) || isReady(pod) || isMarkedUnready(pod)) return false;
-  const unreadySince = parseTime(conditionOf(pod, "Ready")?.lastTransitionTime) ?? 0;
-  return unreadySince <= (parseTime(pod.status?.startTime) ?? Infinity) + 5 * SECOND;
+  return isLive(pod) && !isReady(pod) && !isMarkedUnready(pod) && !hasChangedReadiness(pod);
 }
 
 function startOf({ status }: NodeRetirement): number {
