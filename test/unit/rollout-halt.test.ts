@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { RESUMED_AT } from "../../src/api/marks.js";
+import { conditionOf } from "../../src/api/objects.js";
 import { MINUTE, SECOND, timestamp } from "../../src/api/time.js";
 import { comebackWaits } from "../../src/decide/rollout/comeback.js";
 import { decideHalt, watchedMoves } from "../../src/decide/rollout/halt.js";
@@ -254,4 +255,18 @@ describe("the record of moved workloads", () => {
     await run(world, 15);
     expect(second.status).toMatchObject({ phase: "Terminated", moved: [{ name: "web", healthy: true, ready: 4 }] });
   });
+});
+
+test("a halt keeps Drained false on an empty node, so that nobody else removes it on that signal", async () => {
+  const world = new World();
+  for (const name of ["a", "b", "c"]) world.addNode(name);
+  world.addPolicy({ termination: "External" });
+  const app = world.addApp({ name: "web", on: ["a", "b"], broken: true });
+  const retirement = world.retire("a");
+  apply(world, "a", await firstMoves(world, "a"));
+  const unhealthy = [{ ...MOVE, uid: app.owner.metadata.uid, message: "it crashed" }];
+  world.policies[0].status = { rollout: { unhealthy } };
+  await run(world, 5);
+  expect(retirement.status).toMatchObject({ phase: "Blocked", podsRemaining: 0 });
+  expect(conditionOf(retirement, "Drained").status).toBe("False");
 });
