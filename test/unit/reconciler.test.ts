@@ -119,6 +119,13 @@ test.for(
   Object.entries({
     "the retirement's own stop": (world) =>
       (world.retirements[0].metadata.annotations = { "lastcall.dev/paused": "true" }),
+    "the Node's opt-out": (world) => {
+      const node = world.node("a");
+      world.nodes[0] = {
+        ...node,
+        metadata: { ...node.metadata, annotations: { "lastcall.dev/do-not-disrupt": "true" } },
+      };
+    },
     "the stop for all": (world) => {
       world.addPolicy({ priority: -1 }, "stop");
       world.policies[1].metadata.annotations = { "lastcall.dev/pause-all": "true" };

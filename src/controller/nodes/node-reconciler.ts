@@ -4,10 +4,13 @@ import { parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
 import { type RetiringNode, isActive, isFinal, retiringNodeOf } from "../../decide/retirement/retiring-node.js";
-import type { NodePods } from "../../decide/drain/model.js";
+import { disruptionOf, wasForced } from "../../decide/drain/disruptions.js";
+import type { GateView } from "../../decide/retirement/gate.js";
+import { closedGates } from "../../decide/retirement/gates.js";
+import type { NodePods, PodStep } from "../../decide/drain/model.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
-import { podName, refTo } from "../../decide/drain/pods.js";
+import { refTo } from "../../decide/drain/pods.js";
 import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { NODES, RETIREMENTS } from "../../kube/resources.js";
@@ -228,16 +231,23 @@ export class NodeReconciler {
         nodeName,
         memory,
         stillWanted,
-        onDisruption: ({ pod, disruption }) => {
-          if (disruption)
-            this.context.metrics.countDisruption({ pod: podName(pod), uid: pod.metadata.uid, reason: disruption });
-          const message = `${podName(pod)} ${disruption === "Downtime" ? "was evicted with downtime" : `was forced off the node (${disruption})`}`;
-          const reason = disruption === "Downtime" ? disruption : "PodForced";
-          if (retiring) this.context.events.record(RETIREMENTS, retiring.primary, { type: "Warning", reason, message });
-        },
+        onDisruption: (step) => this.reportDisruption(step, retiring),
       });
     }
     return undefined;
+  }
+
+  private reportDisruption({ pod, disruption, forced }: PodStep, retiring: RetiringNode | undefined): void {
+    if (!disruption) return;
+    const { metrics, events, clock } = this.context;
+    const entry = { ...disruptionOf(pod, disruption, clock.now()), forced };
+    metrics.countDisruption(entry);
+    const accepted = disruption === "Downtime" ? "was evicted with downtime" : `was evicted (${disruption})`;
+    const [reason, what] = wasForced(entry)
+      ? ["PodForced", `was forced off the node (${disruption})`]
+      : [disruption, accepted];
+    if (retiring)
+      events.record(RETIREMENTS, retiring.primary, { type: "Warning", reason, message: `${entry.pod} ${what}` });
   }
 
   /** A stalled watch must not hide a pause, a deletion, a changed policy, or a new machine of the same name. */
@@ -254,13 +264,16 @@ export class NodeReconciler {
   private isUnchanged(decided: RetiringNode): boolean {
     const { fleet, clock } = this.context;
     const { name } = decided.node.metadata;
-    const current = retiringNodeOf(
-      fleet.nodes.get(name),
-      fleet.retirementsOf(name),
-      fleet.resolvedPolicies(),
-      clock.now(),
-    );
-    return current !== undefined && isDeepStrictEqual(essentialsOf(current), essentialsOf(decided));
+    const view = {
+      now: clock.now(),
+      nodes: fleet.nodes.list(),
+      retirements: fleet.retirements.list(),
+      policies: fleet.resolvedPolicies(),
+      machineOf: () => undefined,
+      starting: [],
+    };
+    const current = retiringNodeOf(fleet.nodes.get(name), fleet.retirementsOf(name), view.policies, view.now);
+    return current !== undefined && isDeepStrictEqual(essentialsOf(current, view), essentialsOf(decided, view));
   }
 
   /** A cordon or a release whose reply was lost may not be in the caches yet, so an undo ends on a fresh read. */
@@ -286,19 +299,14 @@ export class NodeReconciler {
   }
 }
 
-function essentialsOf({ node, primary, policy, pauses, deadline, overrides }: RetiringNode): unknown[] {
+/** All that the steps of a decision took for granted about the node's terms and gates. */
+function essentialsOf(retiring: RetiringNode, view: GateView): unknown[] {
+  const { node, primary, policy, deadline, overrides } = retiring;
   const { uid, generation } = primary.metadata;
-  return [
-    node.metadata.uid,
-    uid,
-    generation,
-    policy.spec,
-    policy.status?.rollout?.unhealthy?.length,
-    policy.status?.rollout?.failedChecks,
-    pauses,
-    deadline,
-    overrides,
-  ];
+  const closed = closedGates(retiring, view, view.now >= (retiring.urgentAt ?? Infinity)).waits.map(
+    ({ reason }) => reason,
+  );
+  return [node.metadata.uid, uid, generation, policy.spec, deadline, overrides, closed];
 }
 
 function startsNow({ retiring, statuses }: NodeDecision): boolean {
