@@ -6,8 +6,9 @@ const test = realTest({ controller: false });
 
 test("a real node serves requests, crashes a bad app, and keeps a local volume over a reboot", async ({ cluster }) => {
   const { bootID } = (await cluster.addNode("a")).status.nodeInfo;
+  const claim = await localVolume(cluster, "a");
   const [db, bad] = await Promise.all([
-    deployApp(cluster, { name: "db", claim: await localVolume(cluster, "a") }),
+    deployApp(cluster, { name: "db", claim }),
     deployApp(cluster, { name: "bad", crash: { on: /-a$/, afterMs: 500 }, ready: false }),
   ]);
   const quiet = await (await meterRequests(cluster, [db])).stop();
