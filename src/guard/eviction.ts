@@ -6,7 +6,7 @@ import { SECOND } from "../api/time.js";
 import { EMPTY_LEDGER, isRetryForPredecessor, type Ledger } from "../decide/guard/deferrals.js";
 import { guardingPolicy, type Judgement, judgeEviction, mayObject, type Notice } from "../decide/guard/guard.js";
 import type { KubeClient } from "../kube/client.js";
-import { BUDGETS, DEPLOYMENTS, PODS, type Resource } from "../kube/resources.js";
+import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource } from "../kube/resources.js";
 import type { Fleet } from "../snapshot/fleet.js";
 import { readWorkloadOf } from "../snapshot/pods.js";
 import { trimmerFor } from "../snapshot/trim.js";
@@ -145,7 +145,7 @@ export class EvictionJudge {
 
   /** Reads each of these objects that this answer has not read yet, and says whether all are unchanged. */
   private async isCurrent(pod: Pod, reliesOn: Judgement["reliesOn"], confirmed: Confirmed): Promise<boolean> {
-    const { pods = [], deployments = [], budgets = [] } = reliesOn ?? {};
+    const { pods = [], deployments = [], replicaSets = [], budgets = [] } = reliesOn ?? {};
     const confirm = (resource: Resource, objects: KubeObject[]): Promise<boolean>[] =>
       objects.map(async ({ metadata }) => {
         if (confirmed.has(metadata.uid)) return true;
@@ -155,6 +155,7 @@ export class EvictionJudge {
     const checks = [
       ...confirm(PODS, [pod, ...pods]),
       ...confirm(DEPLOYMENTS, deployments),
+      ...confirm(REPLICA_SETS, replicaSets),
       ...confirm(BUDGETS, budgets),
     ];
     return (await Promise.all(checks)).every(Boolean);

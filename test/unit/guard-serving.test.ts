@@ -65,6 +65,16 @@ test("a StatefulSet's pod leaves although its twin's node is cordoned too, and i
   expect(story.world.pods.map(isMarkedUnready)).toEqual([true, false]);
 });
 
+test("a workload's only pod leaves a Service that it shares with another workload", async () => {
+  const shared = { labels: { tier: "web" }, kind: "StatefulSet", service: false };
+  const story = serving({ ...shared, on: ["old"] });
+  story.world.addApp({ ...shared, name: "canary", on: ["other"] });
+  story.world.addService("web", { selector: shared.labels });
+  expect((await story.ask()).refusal).toContain("out of its Services first");
+  await story.reconcile();
+  expect(isMarkedUnready(story.world.pods[0])).toBe(true);
+});
+
 test("a retry by name is taken as meant for the pod that has gone, for half a minute", async () => {
   const story = serving({ kind: "StatefulSet" });
   const { world } = story;

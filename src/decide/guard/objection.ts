@@ -1,5 +1,5 @@
 // Whether the guard has a reason to keep a pod for now, and what it tells the evictor.
-import type { Deployment, Node, Pod, PodDisruptionBudget } from "../../api/k8s.js";
+import type { Deployment, Node, Pod, PodDisruptionBudget, ReplicaSet } from "../../api/k8s.js";
 import { RETIREMENT } from "../../api/marks.js";
 import { isReady, keyOf } from "../../api/objects.js";
 import type { Wait } from "../../api/waits.js";
@@ -22,6 +22,7 @@ export interface Objection {
 export interface Grounds {
   pods?: Pod[];
   deployments?: Deployment[];
+  replicaSets?: ReplicaSet[];
   budgets?: PodDisruptionBudget[];
 }
 
@@ -53,7 +54,7 @@ function needsSurge(view: PodView, intent: Intent, step: PodStep, context: Drain
 }
 
 function needsToLeaveServices(view: PodView, intent: Intent, { policy }: DrainContext): boolean {
-  const { replicas = 1, traffic } = view.workload;
+  const { pods, replicas = pods.length, traffic } = view.workload;
   if (policy.spec.evictionGuard?.scope !== "Serving") return false;
   if (trafficDelayOf(view, policy) === 0 || traffic?.unreadable) return false;
   // A Service's last endpoint gains nothing by leaving it, unless the pod can first wait for a sibling to come back.
@@ -63,12 +64,12 @@ function needsToLeaveServices(view: PodView, intent: Intent, { policy }: DrainCo
 
 export function groundsOf(view: PodView, context: DrainContext): Grounds {
   const { pod, workload, budgets } = view;
-  const deployments = workload.deployment ? [workload.deployment] : [];
-  if (whyNotSurgeable(view)) return { deployments };
+  const owners = workload.deployment ? { deployments: [workload.deployment] } : { replicaSets: workload.replicaSets };
+  if (whyNotSurgeable(view)) return owners;
   const survivor = survivorOf(workload, context);
-  if (survivor) return { deployments, pods: [survivor] };
+  if (survivor) return { ...owners, pods: [survivor] };
   const others = servingPods(workload).filter(({ metadata }) => metadata.uid !== pod.metadata.uid);
-  return { deployments, pods: others.slice(-2), budgets: budgets.map(({ pdb }) => pdb) };
+  return { ...owners, pods: others.slice(-2), budgets: budgets.map(({ pdb }) => pdb) };
 }
 
 function optedOut({ message, remedy }: Wait): Objection {
