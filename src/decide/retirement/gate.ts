@@ -22,7 +22,7 @@ export interface GateView extends FleetView {
 }
 
 export interface Gate {
-  stops: "start" | "start-and-drain";
+  stops: "start" | "drain" | "start-and-drain";
   /** The gate is passed over once a deadline is near, or when a cloud ends the machine anyway. */
   yieldsTo: ("deadline" | "involuntary")[];
   /** `wakeAt` is when time alone changes the answer. */

@@ -18,8 +18,11 @@ type Check = ReturnType<Gate["check"]>;
 const CONTROL_PLANE_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
 const GATES: Gate[] = [
-  { stops: "start-and-drain", yieldsTo: [], check: ({ pauses }) => ({ wait: pauses.map(pauseWait) }) },
-  { stops: "start-and-drain", yieldsTo: [], check: missingPolicy },
+  // A machine that a cloud is about to take is cordoned even in a pause, so that no new pod lands on it.
+  ...[paused, missingPolicy].flatMap((check): Gate[] => [
+    { stops: "start", yieldsTo: ["involuntary"], check },
+    { stops: "drain", yieldsTo: [], check },
+  ]),
   { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: invalidPolicy },
   { stops: "start-and-drain", yieldsTo: [], check: controlPlane },
   { stops: "start-and-drain", yieldsTo: ["deadline", "involuntary"], check: nodeOptOut },
@@ -47,7 +50,7 @@ export function closedGates(
   urgent: boolean,
 ): { waits: Wait[]; wakeAt: number | undefined } {
   const excused = { deadline: urgent, involuntary: retiring.involuntary };
-  const checks = GATES.filter(({ stops }) => stops !== "start" || !isActive(retiring.primary))
+  const checks = GATES.filter(({ stops }) => stops !== (isActive(retiring.primary) ? "start" : "drain"))
     .filter(({ yieldsTo }) => !yieldsTo.some((cause) => excused[cause]))
     .map((gate) => gate.check(retiring, fleet));
   return {
@@ -66,6 +69,10 @@ export function observing({ primary }: RetiringNode): Wait {
     message: "is only observed: the controller runs with --observe, and changes nothing",
     remedy: "run the controller without --observe",
   };
+}
+
+function paused({ pauses }: RetiringNode): Check {
+  return { wait: pauses.map(pauseWait) };
 }
 
 function missingPolicy(retiring: RetiringNode): Check {
