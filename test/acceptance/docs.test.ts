@@ -1,15 +1,22 @@
+import { pino } from "pino";
 import { Metrics } from "../../src/controller/runtime/metrics.js";
+import { GuardMetrics } from "../../src/guard/metrics.js";
 import { parseManifests } from "../../src/sandbox/apply.js";
 import { clusterTest, describe, expect, lastcall } from "../support/index.js";
 import { blocks, expectAccepted, isValues, read } from "../support/manual.js";
 
 const test = clusterTest({ controller: false });
 
-/** A block that starts at `spec:` is part of a DrainPolicy. */
+/** A block that starts at `spec:` is part of a DrainPolicy, and one at `matchExpressions:` of a pod's node affinity. */
 function whole(document) {
   const policy = { apiVersion: "lastcall.dev/v1alpha1", kind: "DrainPolicy", metadata: { name: "fragment" } };
   if (document.kind) return document;
   if (document.spec) return { ...policy, spec: { nodeSelector: {}, ...document.spec } };
+  if (document.matchExpressions) {
+    const nodeAffinity = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [document] } };
+    const spec = { containers: [{ name: "app", image: "example.test/app:1" }], affinity: { nodeAffinity } };
+    return { apiVersion: "v1", kind: "Pod", metadata: { name: "fragment" }, spec };
+  }
   throw new Error("a yaml block must be a manifest, a policy's `spec:`, or begin with `# values.yaml`");
 }
 
@@ -39,7 +46,9 @@ describe.concurrent("the manual", () => {
 
   test("names every metric, and no other", async () => {
     const names = (text: string, pattern: RegExp) => [...new Set(text.match(pattern))].sort();
-    const exposed = names(await new Metrics().render(), /(?<=# TYPE )\w+/g);
+    const metrics = new Metrics();
+    new GuardMetrics(metrics.registry, pino({ enabled: false }));
+    const exposed = names(await metrics.render(), /(?<=# TYPE )\w+/g);
     expect(names(read("docs/metrics.md"), /(?<=`)(lastcall|process)_\w+/g)).toEqual(exposed);
   });
 });
