@@ -60,6 +60,25 @@ test("a local volume that no pod mounts, an opted-out node and an opted-out Daem
   ]);
 });
 
+test("a workload that stays up, but loses a local volume, is not called safe", async () => {
+  const world = worldWith({ termination: "External" });
+  world.addApp({ name: "db", kind: "StatefulSet", on: ["a", "b"], budget: { maxUnavailable: 1 } });
+  Object.assign(world.pods[0].spec, addLocalVolume(world));
+  expect((await audit(world)).rows).toMatchObject([
+    { verdict: "downtime", reason: expect.stringContaining("loses its data") },
+  ]);
+});
+
+test.for([
+  ["aws:///zone-x/i-0abc", "safe"],
+  ["metal://7", "blocked"],
+])("a pod that fits only the zone of its node %s is %s", async ([providerID, verdict]) => {
+  const world = worldWith({ termination: "Auto" });
+  world.addNode("c", { zone: "x" }).spec.providerID = providerID;
+  world.addApp({ name: "api", on: ["c"], podSpec: { nodeSelector: { "topology.kubernetes.io/zone": "x" } } });
+  expect((await audit(world)).rows).toMatchObject([{ name: "api", verdict }]);
+});
+
 test("a rule is narrowed until it matches no neighbour, and is left out if it cannot be", async () => {
   const world = worldWith();
   world.addApp({ name: "db", kind: "StatefulSet", on: ["a"], labels: { role: "leader", version: "1" } });

@@ -2,7 +2,6 @@
 import type { KubeObject } from "../../api/k8s.js";
 import { keyOf } from "../../api/objects.js";
 import type { KubeClient } from "../../kube/client.js";
-import { hasCode } from "../../kube/errors.js";
 import { NAMESPACES, type Resource } from "../../kube/resources.js";
 import { type Query, type Reader, sliceOf } from "../../snapshot/reader.js";
 import { trimmerFor } from "../../snapshot/trim.js";
@@ -48,18 +47,13 @@ export class Inventory implements Reader {
       this.onRead(resource, ++amount);
       return trim(object);
     };
-    try {
-      if (resource.kind === NAMESPACES.kind && this.namespace) {
-        // A namespace's viewer may get that namespace, but not list it.
-        const own = await this.client.get(resource, { name: this.namespace });
-        return own ? [keep(own)] : [];
-      }
-      const namespace = CLUSTER_SCOPED.has(resource.kind) ? undefined : this.namespace;
-      return (await this.client.list(resource, { namespace, keep })).items;
-    } catch (error) {
-      if (hasCode(error, 404)) return [];
-      throw error;
+    if (resource.kind === NAMESPACES.kind && this.namespace) {
+      // A namespace's viewer may get that namespace, but not list it.
+      const own = await this.client.get(resource, { name: this.namespace });
+      return own ? [keep(own)] : [];
     }
+    const namespace = CLUSTER_SCOPED.has(resource.kind) ? undefined : this.namespace;
+    return (await this.client.list(resource, { namespace, keep })).items;
   }
 }
 

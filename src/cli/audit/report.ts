@@ -20,6 +20,7 @@ import {
   VOLUMES,
 } from "../../kube/resources.js";
 import type { Reader } from "../../snapshot/reader.js";
+import { assumingHolders } from "../../snapshot/workloads.js";
 import { blindSpots, tolerating } from "../shared/blind-spots.js";
 import { withOwners } from "../shared/owners.js";
 import { Inventory } from "./inventory.js";
@@ -55,12 +56,16 @@ export async function makeReport(client: KubeClient, request: Request, progress:
   const { namespace } = request;
   const onRead = ({ plural }: Resource, amount: number): void => progress.show("Read", amount, plural);
   const forbidden = new Set<Resource>();
-  const inventory = tolerating(new Inventory(client, namespace, onRead), forbidden);
+  const inventory = tolerating(assumingHolders(new Inventory(client, namespace, onRead)), forbidden);
   // These are read alongside the pods. A failure is reported when a judgement first asks for the kind.
   for (const resource of ALWAYS_NEEDED) inventory.find(resource, {}).catch(() => undefined);
   const [listed, policies, pods] = await Promise.all([
     inventory.find(NODES, {}),
-    inventory.find(POLICIES, {}),
+    // Before lastcall is installed, there is no such kind.
+    inventory.find(POLICIES, {}).catch((error: unknown) => {
+      if (hasCode(error, 404)) return [];
+      throw error;
+    }),
     inventory.find(PODS, {}).catch((error: unknown) => {
       throw hasCode(error, 403) && !namespace ? new Error(`${error.message}; pass -n to audit one namespace`) : error;
     }),

@@ -55,7 +55,7 @@ export function nodeRows(blockers: Survey["nodeBlockers"]): Row[] {
   return firstOfEach(blockers, ({ wait }) => blockerKey(wait)).map(({ wait, node, policyName }) => {
     // A halt names the workload that caused it, and that workload has a row of its own.
     const halted = policyName === undefined ? { kind: "Node", name: node } : { kind: "DrainPolicy", name: policyName };
-    const subject = wait.object.namespace ? halted : { kind: wait.object.kind, name: wait.object.name };
+    const subject = wait.reason === "WorkloadUnhealthy" ? halted : wait.object;
     return {
       namespace: "",
       ...subject,

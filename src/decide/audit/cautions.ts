@@ -5,14 +5,14 @@ import type { DrainContext, PodStep, PodView, Warning } from "../drain/model.js"
 import { mayDropRequests } from "../traffic/exposure.js";
 
 export interface Caution {
-  kind: "DropsRequests" | "RunsTwice" | "EmptyDir" | Warning["reason"];
+  kind: "DropsRequests" | "RunsTwice" | "EmptyDir" | "HostPath" | Warning["reason"];
   message: string;
   remedy?: string;
 }
 
 type Check = (step: PodStep, view: PodView, context: DrainContext) => Caution | undefined;
 
-const CHECKS: Check[] = [dropsRequests, runsTwice, losesEmptyDir];
+const CHECKS: Check[] = [dropsRequests, runsTwice, losesEmptyDir, leavesHostPath];
 
 export function cautionsOf(step: PodStep, view: PodView | undefined, context: DrainContext): Caution[] {
   const harms = (step.warnings ?? []).map(cautionFrom);
@@ -46,4 +46,10 @@ function losesEmptyDir({ pod }: PodStep): Caution | undefined {
   const names = (pod.spec.volumes ?? []).filter(({ emptyDir }) => emptyDir).map(({ name }) => name);
   if (names.length === 0) return undefined;
   return { kind: "EmptyDir", message: `its emptyDir data would go (${listSome(names)})` };
+}
+
+function leavesHostPath({ pod }: PodStep): Caution | undefined {
+  const paths = (pod.spec.volumes ?? []).flatMap(({ hostPath }) => hostPath?.path ?? []);
+  if (paths.length === 0) return undefined;
+  return { kind: "HostPath", message: `whatever it wrote to a hostPath would stay on the node (${listSome(paths)})` };
 }

@@ -12,14 +12,17 @@ const CHANGING = /(template-hash|revision-hash|template-generation|\bversion|\bc
 
 /**
  * Whether consent to a restart is all that these pods of one workload lack. A pod with no owner would not restart, and
- * one with a local volume would lose it, even where the policy lets that happen.
+ * one with a volume that is or may be local could lose it, even where the policy lets that happen.
  */
 export function needsOnlyConsent(pods: PodVerdict[]): boolean {
   const waits = pods.filter(({ verdict }) => verdict === "blocked").flatMap((pod) => pod.waits);
   return (
     waits.length > 0 &&
     waits.every(({ reason }) => reason === "DowntimeRequired") &&
-    pods.every(({ owner, cautions }) => owner.kind !== "Pod" && !cautions.some(({ kind }) => kind === "LocalVolume"))
+    pods.every(
+      ({ owner, cautions }) =>
+        owner.kind !== "Pod" && !cautions.some(({ kind }) => kind === "LocalVolume" || kind === "VolumeNotSeen"),
+    )
   );
 }
 

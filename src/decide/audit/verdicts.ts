@@ -90,7 +90,7 @@ export function auditNode(node: Node, pods: NodePods, known: Omit<FleetView, "re
 function verdictOf({ route, downtime, cautions }: PodPreview): Verdict {
   const has = (kind: Caution["kind"]): boolean => cautions.some((caution) => caution.kind === kind);
   if (route === "blocked") return "blocked";
-  if (downtime || has("CannotBeRetried")) return "downtime";
+  if (downtime || has("CannotBeRetried") || has("LocalVolume")) return "downtime";
   return has("DropsRequests") ? "dropsRequests" : "safe";
 }
 

@@ -61,7 +61,10 @@ export function previewNode(
     steps,
     context,
     end: machineEnd,
-  } = assess({ now: fleet.now, node, pods, fleet, machine, together, foresee: true }, retiring);
+  } = assess(
+    { now: fleet.now, node, pods, fleet, machine: machine ?? presumedMachine(node), together, foresee: true },
+    retiring,
+  );
   const expired = expiredDeadline(retiring).wait;
   const nodeWaits = isActive(retiring.primary)
     ? [...gates, ...(expired ? [expired] : [])]
@@ -99,4 +102,9 @@ export function previewNode(
     }),
     blockers: [...nodeWaits.filter(needsPerson), ...waitsOf(blocked), ...end.waits],
   };
+}
+
+/** A forecast never calls AWS. An instance is taken to be in a group, which gives its pods a like node before they move. */
+function presumedMachine({ spec }: Node): Machine | undefined {
+  return /^aws:\/\/.*\/i-\w+$/.test(spec.providerID ?? "") ? { provider: "AWS", replaceable: true } : undefined;
 }
