@@ -128,10 +128,13 @@ describe("members of one owner", () => {
     expect([action.kind, disruption]).toEqual(["evict", undefined]);
   });
 
-  test("two that can only run on a node that reboots do not wait for each other", async () => {
+  test.for([
+    ["a local volume", (world) => addVolume(world)],
+    ["being the only node that fits", () => ({ nodeSelector: { "topology.kubernetes.io/zone": "a" } })],
+  ] as const)("two that %s ties to a node that reboots do not wait for each other", async ([, podSpecIn]) => {
     const world = worldOf({ termination: "Reboot", unsurgeable: "Evict" }, { old: "a" });
     world.node("old").status.nodeInfo = { bootID: "1" };
-    world.addApp({ name: "db", kind: "StatefulSet", on: ["old", "old"], podSpec: addVolume(world) });
+    world.addApp({ name: "db", kind: "StatefulSet", on: ["old", "old"], podSpec: podSpecIn(world) });
     world.retire("old");
     const first = await firstMoves(world, "old");
     expect(first.steps.map(fateOf)).toEqual(["evict", "WaitingForOrder"]);

@@ -75,6 +75,7 @@ describe("a pod that would be evicted without a surge", () => {
     const world = stranded("its volume pv-data");
     world.policies[0].spec.termination = "Auto";
     world.machines.old = { provider: "AWS", replaceable: true };
+    world.node("old").metadata.labels["eks.amazonaws.com/nodegroup"] = "workers";
     expect((await forecast(world)).steps[0].route).toBe("evict");
     await firstMoves(world, "old");
     world.addNode("added", { zone: "b" });

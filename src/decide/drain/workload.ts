@@ -2,8 +2,7 @@
 import type { Pod } from "../../api/k8s.js";
 import { isReady } from "../../api/objects.js";
 import type { Wait } from "../../api/waits.js";
-import { fateOfMachine } from "../harm/local-volumes.js";
-import { foreseenSurgeFailure, isTiedToNode, nowhereToGo } from "../harm/placement.js";
+import { foreseenSurgeFailure, isTiedToNode, nowhereToGo, waitsForOwnNode } from "../harm/placement.js";
 import { ownerEvidence } from "../surge/evidence.js";
 import { canGiveBack, giveBackStep, replacementsOf } from "../surge/give-back.js";
 import type { Evidence, Workload } from "../surge/model.js";
@@ -201,7 +200,7 @@ export class WorkloadPass {
   /** How many members have left this node and can only run on it again. Waiting for them would never end. */
   private awaitingThisNode(view: PodView): number {
     const { context, workload } = this;
-    if (fateOfMachine(context) === "ends" || !isTiedToNode(view, context)) return 0;
+    if (!waitsForOwnNode(view, context)) return 0;
     const recorded = context.owners.find(({ uid }) => uid === workload.owner.uid)?.pods.length ?? 0;
     const live = workload.pods.filter(isLive);
     const left = recorded - live.filter(({ spec }) => spec.nodeName === context.node.metadata.name).length;

@@ -124,7 +124,7 @@ export function localVolumeWarning(volume: LocalVolume, consent: string | undefi
     object,
     message: consent
       ? `${message} (accepted: ${consent})`
-      : `${message}, and under termination: External lastcall does not prevent that`,
+      : `${message}, and under termination: External nothing blocks that, not even before a hand-off`,
     remedy: "copy the data elsewhere before the machine ends, if it is needed",
   };
 }

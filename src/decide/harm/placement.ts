@@ -28,6 +28,13 @@ export function isTiedToNode(view: PodView, context: DrainContext): boolean {
   return localVolumesOf(view, context).length > 0 || namesNode(view, context);
 }
 
+/** The pod is evicted although its successor will stay Pending until this very node is back in service. */
+export function waitsForOwnNode(view: PodView, context: DrainContext): boolean {
+  const fate = fateOfMachine(context);
+  if (fate === "ends") return false;
+  return isTiedToNode(view, context) || (fate === "returns" && whyNoNode(view, context, false) !== undefined);
+}
+
 /** Why the pod must not be evicted without a surge: its successor would stay Pending. */
 export function nowhereToGo(view: PodView, context: DrainContext): Wait | undefined {
   if (!needsAnotherNode(view, context)) return undefined;
@@ -131,8 +138,10 @@ function futureNodes({ node, nodes, machine, policy, replaced }: DrainContext): 
   const addsOne = machine?.replaceable
     ? policy.termination === "Auto" && policy.replacement !== "None" && !replaced
     : machine !== undefined;
+  const { name } = twinOf(node).metadata;
+  const others = autoscaledTwins(nodes).filter(({ metadata }) => !machine?.replaceable || metadata.name !== name);
   // The pod runs here, so any taint that it does not tolerate was put on this node later, and is not the pool's.
-  return [...(addsOne ? [{ ...twinOf(node), spec: {} }] : []), ...autoscaledTwins(nodes)];
+  return [...(addsOne ? [{ ...twinOf(node), spec: {} }] : []), ...others];
 }
 
 const autoscaledTwins = memoize((nodes: readonly Node[]) =>
