@@ -247,6 +247,13 @@ test("the wait gives way to a deadline, and the pod is still evicted freely", as
   expect(retirement.status.disruptions ?? []).toEqual([]);
 });
 
+test("a short queue for a budget is evicted plainly, as plan says", async () => {
+  const { world } = setUp({ on: ["a", "a", "b"], budget: { maxUnavailable: 1 } });
+  const moving = world.pods.slice(0, 2);
+  expect((await play(world, 9000)).stops).toHaveLength(2);
+  expect(moving.filter(isReleased)).toEqual([]);
+});
+
 describe("eight pods under maxUnavailable: 1", () => {
   const eight = { on: Array.from({ length: 8 }, () => "a"), budget: { maxUnavailable: 1 }, startsAfter: 2000 };
 

@@ -16,7 +16,7 @@ import { type Headcount, headcountOf } from "./headcount.js";
 import { kindOf } from "./kinds/index.js";
 import type { Release } from "./model.js";
 import { fitsOnlyBesideOldPod } from "./placement.js";
-import { cameAfter, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
+import { cameAfter, isReleaseIntact, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
 import { explainDelay, failureOf, returnedWait, rolloutWait, surgeWait } from "./surge-waits.js";
 import { isRollingOut } from "./surgeable.js";
 
@@ -136,8 +136,10 @@ function awaitReplacement(view: PodView, headcount: Headcount, context: DrainCon
 
   const wait = explainDelay(view, headcount);
   const timesOutAt = Date.parse(mark.at) + policy.surgeTimeout;
-  if (now >= timesOutAt && !urgent && nextAvailableAt === undefined && canGiveBack(view))
-    return giveUp(view, wait, context);
+  if (now >= timesOutAt && !urgent && nextAvailableAt === undefined && canGiveBack(view)) {
+    // A damaged mark is no time-out. If something keeps damaging it, the controller notices and backs off.
+    return isReleaseIntact(pod) ? giveUp(view, wait, context) : giveBackStep(view);
+  }
   const wakeAt = nextInstant(now, [nextAvailableAt, timesOutAt]);
   const step: PodStep = { pod, route: "surge", surging: true, waits: [wait], wakeAt };
 

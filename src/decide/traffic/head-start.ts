@@ -1,16 +1,20 @@
 // Under a budget, each pod waits for the replacement of the one before. A pod that is out of its Services but not yet
 // evicted has no replacement on the way, so it is released, and the delays overlap the starts.
+import type { Pod } from "../../api/k8s.js";
 import { classify } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
 import { ignoresCordon, isServing } from "../drain/pods.js";
 import { ownerEvidence } from "../surge/evidence.js";
 import type { Release } from "../surge/model.js";
 import { placementConflict } from "../surge/placement.js";
-import { isReleased, surgeRetryOf } from "../surge/release-marks.js";
+import { isReleased, releaseMarkOf, surgeRetryOf } from "../surge/release-marks.js";
 import { creationFailureOf } from "../surge/surge-waits.js";
 import { releaseOf } from "../surge/surge.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
 import { isMarkedUnready } from "./leaving-marks.js";
+
+/** A shorter queue would gain a few seconds, which is not worth changing the owners of its pods. */
+const SHORTEST_QUEUE = 3;
 
 /** Nothing forbids a second copy of this pod. */
 export function maySurge(view: PodView, context: DrainContext): boolean {
@@ -18,22 +22,29 @@ export function maySurge(view: PodView, context: DrainContext): boolean {
   return intent.kind === "move" && intent.surge !== "Never" && whyNotSurgeable(view) === undefined;
 }
 
-/** For a pod that is about to be marked, if other pods will wait for the allowance that it uses. */
+/** For a pod that is about to be marked, if a queue waits for the allowance that it uses. */
 export function headStartOf(view: PodView, context: DrainContext): Release | undefined {
-  const { pod, budgets } = view;
-  if (isReleased(pod)) return undefined;
-  const waiting = budgets[0]?.pods.filter((other) => isServing(other) && context.isLeaving(other)).length ?? 0;
-  return waiting > (budgets[0]?.pdb.status?.disruptionsAllowed ?? 0) ? earlyRelease(view, context) : undefined;
+  const [budget] = view.budgets;
+  if (!budget || isReleased(view.pod)) return undefined;
+  const leaving = budget.pods.filter((other) => isServing(other) && context.isLeaving(other)).length;
+  const queued = leaving - (budget.pdb.status?.disruptionsAllowed ?? 0);
+  const isWorthIt = queued >= SHORTEST_QUEUE || (queued > 0 && budget.pods.some(hasHeadStart));
+  return isWorthIt ? earlyRelease(view, context) : undefined;
 }
 
 /**
- * `queue` holds the pods that wait for one budget, in order. While a pod of that budget is marked, the first is
+ * `queue` holds the pods that wait for one budget, in order. While a marked pod of that budget has a head start, the first is
  * released, and goes on serving. Its replacement lets the one after it go that much sooner.
  */
 export function releaseNextInLine(queue: PodView[], context: DrainContext): PodStep | undefined {
   const [view, after] = queue;
   const pods = view?.budgets[0]?.pods ?? [];
-  if (!view || !after || !pods.some(isMarkedUnready) || pods.some((pod) => isReleased(pod) && isServing(pod)))
+  if (
+    !view ||
+    !after ||
+    !pods.some((pod) => isMarkedUnready(pod) && hasHeadStart(pod)) ||
+    pods.some((pod) => isReleased(pod) && isServing(pod))
+  )
     return undefined;
   const release = earlyRelease(view, context);
   return (
@@ -53,4 +64,8 @@ function earlyRelease(view: PodView, context: DrainContext): Release | undefined
     return undefined;
   const release = placementConflict(view, context.nodes) ? undefined : releaseOf(view, context);
   return release && { ...release, mark: { ...release.mark, serving: 1, early: true } };
+}
+
+function hasHeadStart(pod: Pod): boolean {
+  return isReleased(pod) && releaseMarkOf(pod).early === true;
 }
