@@ -16,7 +16,6 @@ spec:
       honorLabels: true
       {{- with .Values.metrics.serviceMonitor.interval }}
       # The namespace label names the workload's namespace, which alerts are routed by, and not lastcall's own.
-      honorLabels: true
       interval: {{ . }}
       {{- end }}
 {{- end }}
