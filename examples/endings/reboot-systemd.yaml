@@ -1,6 +1,6 @@
 # Reboots a systemd host from a Job on that host, for each node that asks for it.
 # It needs the chart value handOff.enabled, and a namespace that admits privileged pods.
-# Never run for real: the tests apply it to an API server, and reboot sandbox nodes with a Job of their own.
+# Never run for real: the tests have an API server check its fields, and reboot sandbox nodes with a Job of their own.
 apiVersion: lastcall.dev/v1alpha1
 kind: DrainPolicy
 metadata:

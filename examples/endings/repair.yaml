@@ -1,6 +1,6 @@
 # Drains each node that someone labels repair=requested, runs a Job on it, and puts it back in service when the Job succeeds.
 # It needs the chart value handOff.enabled.
-# Never run for real: the tests apply it to an API server, and repair simulated nodes with a Job of their own.
+# Never run for real: the tests have an API server check its fields, and repair simulated nodes with a Job of their own.
 apiVersion: lastcall.dev/v1alpha1
 kind: DrainPolicy
 metadata:

@@ -19,7 +19,7 @@ function runScript(file: string, standIns: string, env: Record<string, string>, 
   return run("/bin/bash", [flags, `${standIns}\n${edit(script)}`], { env: { ...own, ...env, PATH: "/nonexistent" } });
 }
 
-test("the API server accepts each example, and the Job that its CronJob gives", async ({ cluster }) => {
+test("the API server finds no fault in an example, or in the Job that its CronJob gives", async ({ cluster }) => {
   await cluster.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: "lastcall-system" } });
   const node = await cluster.addNode("old");
   const files = readdirSync(FOLDER);
@@ -32,7 +32,11 @@ test("the API server accepts each example, and the Job that its CronJob gives", 
   expect(jobs).toHaveLength(4);
   const all = JSON.stringify({ apiVersion: "v1", kind: "List", items: jobs });
   const dryRun = ["create", "--dry-run=server", "--validate=strict", "-f", FOLDER, "-f", "-"];
-  expect(await cluster.sandbox.kubectl(dryRun, all)).toMatchObject({ code: 0, stderr: "" });
+  const { stdout, stderr } = await cluster.sandbox.kubectl(dryRun, all);
+  // The sandbox admits no privileged pod. A refusal lists every bad field, so these show that there is no other.
+  const onlyPrivileged = /is invalid: \S+\.privileged: Forbidden: disallowed by cluster policy$/;
+  expect(stderr.trim().split("\n")).toEqual(Array.from({ length: 4 }, () => expect.stringMatching(onlyPrivileged)));
+  expect(stdout.match(/^drainpolicy.* created/gm)).toHaveLength(5);
   expect(await lastcall(["validate", FOLDER])).toMatchObject({ code: 0 });
   expect(files.filter((file) => !textOf(file).includes("Never run for real"))).toEqual([]);
 });
