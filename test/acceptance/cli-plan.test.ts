@@ -42,8 +42,6 @@ const SCENARIOS: Record<string, Scenario> = {
     ],
   },
   "several replicas": {
-    // Under a traffic delay, pods that wait for a budget are released too, and could not be told from surged ones.
-    policy: { trafficDelay: "0s" },
     deploy: ({ deploy, statefulSet }) => [
       ["evict", deploy({ on: [on, "spare"] })],
       ["surge surge", deploy({ on: [on, on] })],
