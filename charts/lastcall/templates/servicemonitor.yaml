@@ -12,10 +12,9 @@ spec:
       {{- include "lastcall.selectorLabels" . | nindent 6 }}
   endpoints:
     - port: metrics
-      # The label "node" means the retiring node, not the one that lastcall runs on.
+      # The labels "node" and "namespace" mean the retiring node and the workload's namespace, not lastcall's own.
       honorLabels: true
       {{- with .Values.metrics.serviceMonitor.interval }}
-      # The namespace label names the workload's namespace, which alerts are routed by, and not lastcall's own.
       interval: {{ . }}
       {{- end }}
 {{- end }}
