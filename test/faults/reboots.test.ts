@@ -1,9 +1,9 @@
 // Endings that are not idempotent by themselves: a reboot, and a hand-off's Job.
 import { expect } from "vitest";
 import { conditionOf } from "../../src/api/objects.js";
-import { JOBS, RETIREMENTS } from "../../src/kube/resources.js";
+import { JOBS, pathOf, RETIREMENTS } from "../../src/kube/resources.js";
 import type { Cluster } from "../support/cluster.js";
-import { FaultProxy } from "../support/fault-proxy.js";
+import { FaultProxy, type SeenRequest } from "../support/fault-proxy.js";
 import { bootIdOf, cronJob, leftOn, rebootAgents, WITH_HAND_OFF, watchJobs } from "../support/hand-off.js";
 import { clusterTest } from "../support/index.js";
 import { killAfterEachWrite } from "./kills.js";
@@ -21,7 +21,16 @@ const STORIES = {
 type Story = (typeof STORIES)[keyof typeof STORIES];
 
 /** The writes of a reboot by a Job, on an empty node. */
-const UNDO_POINTS = 14;
+const UNDO_POINTS = 15;
+const WITH_ITS_PODS = { apiVersion: "v1", kind: "DeleteOptions", propagationPolicy: "Foreground" };
+
+/** The request that makes a Job has the Job's name only in its body. */
+class HandOffTrial extends Trial {
+  override laneOf(request: SeenRequest) {
+    if (request.method !== "POST" || !request.path.endsWith("/jobs")) return super.laneOf(request);
+    return this.lanes.find(({ id }) => JSON.parse(request.body).metadata.name.startsWith(id));
+  }
+}
 
 /** Each Job does its story's work when it completes, and is then deleted at once, as by `ttlSecondsAfterFinished: 0`. */
 async function stage(lane: Cluster, story: Story, withApp: boolean) {
@@ -36,7 +45,7 @@ async function stage(lane: Cluster, story: Story, withApp: boolean) {
   const work: Promise<unknown>[] = [];
   jobs.present.onChange((job, before) => {
     if (!job || !conditionOf(job, "Complete") || (before && conditionOf(before, "Complete"))) return;
-    work.push(lane.client.delete(JOBS, job.metadata));
+    work.push(lane.client.transport.json({ method: "DELETE", path: pathOf(JOBS, job.metadata), body: WITH_ITS_PODS }));
     if (termination === "External") work.push(lane.removeNode("old"));
     if (termination !== "Reboot") return;
     reboots.push("old");
@@ -48,7 +57,7 @@ async function stage(lane: Cluster, story: Story, withApp: boolean) {
 }
 
 test("killed after each write, it reboots once, makes one Job, and leaves no cordon", async ({ plane }) => {
-  const trial = new Trial(plane, await FaultProxy.start(plane.sandbox));
+  const trial = new HandOffTrial(plane, await FaultProxy.start(plane.sandbox));
   const whole = await Promise.all(Object.values(STORIES).map(async (story) => stage(await trial.lane(), story, true)));
   // One lane for each write: its retirement is deleted right after that write.
   const undone = await Promise.all(
