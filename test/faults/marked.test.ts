@@ -91,6 +91,7 @@ test("a StatefulSet's scale-down that no watch has shown is read before the evic
   await lane.annotate(pod, { "lastcall.dev/do-not-disrupt": null });
   await retirement.waitsFor("RolloutInProgress");
   lane.sandbox.resumeControllerManager();
-  await retirement.blockedBy("DowntimeRequired");
+  await app.settles(1);
   expect(await lane.serves(pod)).toBe(true);
+  expect(app.outageMs()).toBe(0);
 });

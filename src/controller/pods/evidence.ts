@@ -5,7 +5,7 @@ import { controllerOf } from "../../api/objects.js";
 import type { PodStep } from "../../decide/drain/model.js";
 import type { Evidence } from "../../decide/surge/model.js";
 import { isLive } from "../../decide/drain/pods.js";
-import { BUDGETS, PODS, type Resource } from "../../kube/resources.js";
+import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 
 /** For the first step of a batch, all that the batch relies on: its own acts will change much of that. */
@@ -37,7 +37,7 @@ export async function isStillCurrent(live: LiveReader, evidence: Evidence[]): Pr
   };
   for (const { pods, objects = [], budgets, members } of evidence) {
     check(PODS, pods);
-    for (const { resource, object } of objects) check(resource, [object], hasSameSpec);
+    for (const { resource, object } of objects) check(cachedAs(resource), [object], hasSameSpec);
     check(BUDGETS, budgets);
     if (members && !checks.has("members")) checks.set("members", hasJustThese(live, members));
   }
@@ -53,6 +53,13 @@ async function hasJustThese(live: LiveReader, { replicaSet, pods }: Evidence["me
       .map(({ metadata }) => metadata.uid)
       .sort();
   return isDeepStrictEqual(liveOnes(listed.filter((pod) => controllerOf(pod)?.uid === uid)), liveOnes(pods));
+}
+
+/** Caches are found by the identity of their resource. A fresh read that missed the cache would bring no new decision. */
+function cachedAs(resource: Resource): Resource {
+  const isSame = ({ apiVersion, kind }: Resource): boolean =>
+    apiVersion === resource.apiVersion && kind === resource.kind;
+  return [DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS].find(isSame) ?? resource;
 }
 
 function isSameVersion(a: KubeObject, b: KubeObject): boolean {
