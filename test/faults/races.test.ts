@@ -9,7 +9,7 @@ import { loseNode } from "./others.js";
 import { test, type Trial } from "./trial.js";
 
 const OPT_OUT = "karpenter.sh/do-not-disrupt";
-const isEviction = ({ path }: SeenRequest) => path.endsWith("/eviction");
+const isEviction = ({ path, query }: SeenRequest) => path.endsWith("/eviction") && !query.has("dryRun");
 const sends = (text: string) => (request: SeenRequest) => request.isWrite && request.body.includes(text);
 
 /** The watches of one kind say nothing, and none can be opened, until the returned function is called. */
