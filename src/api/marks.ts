@@ -1,4 +1,5 @@
-// Every name that lastcall writes on an object, or reads from one. These are stored in users' clusters: never rename one.
+// Names that lastcall writes on objects, or reads from them. They are stored in users' clusters, so none may be renamed.
+// A name that only one feature uses stands beside that feature.
 
 export const GROUP = "lastcall.dev";
 export const VERSION = "v1alpha1";
@@ -78,7 +79,7 @@ export const REMOVAL_TAINTS: readonly string[] = [
   "ToBeDeletedByClusterAutoscaler",
 ];
 
-/** Lease label and annotation: the guard's claims on the pods of one workload. */
+/** Lease label and annotation: the evictions that the guard has deferred in one workload. */
 export const GUARD_LEDGER = "lastcall.dev/guard";
 /** Eviction annotation: the field manager that asks. It tells lastcall from a person who shares its kubeconfig. */
 export const EVICTOR = "lastcall.dev/evictor";

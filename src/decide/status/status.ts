@@ -1,4 +1,4 @@
-// AdmissionQueue waits into the status that people, kubectl, Argo CD and Flux read.
+// Turns waits into the status that people, kubectl, Argo CD and Flux read.
 import type { Condition } from "../../api/k8s.js";
 import { LIMITS } from "../../api/limits.js";
 import { compareText, groupBy, keyOf } from "../../api/objects.js";
