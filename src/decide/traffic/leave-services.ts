@@ -55,7 +55,9 @@ export function withTrafficDelay(
 class LeavingPass {
   /** The UIDs of the pods that this pass evicts. */
   private readonly going: Set<string>;
-  private readonly unanswered = new Map<string, Pod | undefined>();
+  private readonly unanswered = new Map<string, Pod[]>();
+  /** By workload UID: how many evictions this pass has let go ahead beside those siblings. */
+  private readonly passed = new Map<string, number>();
 
   constructor(
     steps: PodStep[],
@@ -158,24 +160,39 @@ class LeavingPass {
     const { pod, workload } = view;
     const { now, deadline = Infinity } = this.context;
     if (step.action?.kind !== "evict" || !isReady(pod)) return step;
-    const sibling = this.unansweredIn(workload);
+    const siblings = this.unansweredIn(workload);
+    const [sibling] = siblings;
     const until = sibling && evictionMayLandUntil(sibling, now);
-    if (!sibling || !until) return step;
+    if (!sibling || !until || this.canSpare(siblings, step, view)) return step;
     if (now >= deadline - gracePeriod(pod) - FORCE_MARGIN)
       return { ...step, ...deleteStep(view, "the deadline", "Deadline") };
     const wakeAt = nextInstant(now, [step.wakeAt, until]);
     return { ...step, action: undefined, waits: [unansweredWait(sibling, until)], wakeAt };
   }
 
-  private unansweredIn({ owner, pods }: Workload): Pod | undefined {
+  /**
+   * The eviction is right even if all those siblings go. A kubelet that restores Ready makes a marked pod look like one of
+   * them, so without this two nodes would wait for each other.
+   */
+  private canSpare(siblings: Pod[], { evidence }: PodStep, { workload, budgets }: PodView): boolean {
+    const uids = new Set(siblings.map(({ metadata }) => metadata.uid));
+    if (!evidence || evidence.pods?.some(({ metadata }) => uids.has(metadata.uid))) return false;
+    const passed = this.passed.get(workload.owner.uid) ?? 0;
+    const spare = Math.min(...(evidence.counts ?? []).map((count) => count.spare), ...budgets.map(allowanceOf));
+    if (siblings.length + passed >= spare) return false;
+    this.passed.set(workload.owner.uid, passed + 1);
+    return true;
+  }
+
+  private unansweredIn({ owner, pods }: Workload): Pod[] {
     const { now, node } = this.context;
     const mayGo = (pod: Pod): boolean =>
       hasLeavingMark(pod) &&
       isServing(pod) &&
       pod.spec.nodeName !== node.metadata.name &&
       evictionMayLandUntil(pod, now) !== undefined;
-    if (!this.unanswered.has(owner.uid)) this.unanswered.set(owner.uid, pods.find(mayGo));
-    return this.unanswered.get(owner.uid);
+    if (!this.unanswered.has(owner.uid)) this.unanswered.set(owner.uid, pods.filter(mayGo));
+    return this.unanswered.get(owner.uid) ?? [];
   }
 }
 
