@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
+import { isMarkedUnready } from "../../src/decide/traffic/leaving-marks.js";
 import { apply, decide, firstMoves, run } from "./world/driver.js";
 import { addVolume, fateOf, fatesOn, override, worldOf } from "./world/harm.js";
 import { isUp, START } from "./world/world.js";
@@ -153,3 +154,22 @@ test("nodes that share a Deployment under maxUnavailable: 0 surge side by side",
   world.retire("b");
   expect(await fatesOn(world, "b")).toEqual(["release", "release"]);
 });
+
+test.for([
+  ["surged", { maxUnavailable: 0 }],
+  ["evicted plainly", undefined],
+] as const)(
+  "two nodes whose %s pods are all made Ready again by their kubelets do not wait for each other",
+  async ([, budget]) => {
+    const world = worldOf({ maxConcurrent: 2, trafficDelay: "3s" }, FOUR);
+    world.addApp({ name: "api", on: ["a", "a", "b", "b", "c", "d"], budget, service: true });
+    const retirements = ["a", "b"].map((name) => world.retire(name));
+    const marked = () => world.pods.filter(isMarkedUnready);
+    for (let round = 0; round < 10 && marked().length < 4; round++) await run(world, 1);
+    expect(marked()).toHaveLength(4);
+    for (const pod of marked()) pod.status.conditions[0] = { type: "Ready", status: "True" };
+    world.tick(4000);
+    await run(world, 20);
+    expect(retirements.map(({ status }) => status.phase)).toEqual(["Terminated", "Terminated"]);
+  },
+);
