@@ -18,7 +18,9 @@ async function drain(rig, controller, app, nodes) {
   const ms = performance.now() - began;
   const [cpuAfter] = await controller.metrics(CPU);
   await rig.allServing([app]);
-  say(`${names.length} at once: ${pods} pods in ${Math.round(ms)} ms, with ${(cpuAfter - cpuBefore).toFixed(1)} s of CPU`);
+  say(
+    `${names.length} at once: ${pods} pods in ${Math.round(ms)} ms, with ${(cpuAfter - cpuBefore).toFixed(1)} s of CPU`,
+  );
   return { ms, cpuMsPerPod: ((cpuAfter - cpuBefore) * 1000) / pods };
 }
 
@@ -28,7 +30,8 @@ function measure() {
     await rig.addNamespace(app.namespace);
     await rig.addPolicy("shared", { maxConcurrent: TOGETHER });
     const nodes = [];
-    for (const index of range(NODES)) nodes.push(await rig.addNode(`old-${index}`, "shared", { maxPods: PODS_PER_NODE }));
+    for (const index of range(NODES))
+      nodes.push(await rig.addNode(`old-${index}`, "shared", { maxPods: PODS_PER_NODE }));
     await rig.deploy("shared", [app]);
     // The old nodes are full, so each drains the same number of pods, and every replacement lands on a new node.
     for (const index of range(TOGETHER + 1)) await rig.addNode(`new-${index}`, "shared");

@@ -22,7 +22,7 @@ function pool(spec) {
     start,
     retire: (names, spec) => names.split("").map((name) => world.retire(name, spec)),
     /** Each node takes a minute. */
-    finish(names) {
+    finish: (names) => {
       for (const name of names) start(name);
       world.now += MINUTE;
       for (const name of names)

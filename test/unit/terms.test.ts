@@ -35,7 +35,9 @@ describe("a bad policy field stops only what it bears on", () => {
   };
   const FAULTS = {
     "a window": { windows: [{ schedule: "soon", duration: "1h" }] },
-    "a rule": { rules: [{ name: "x", action: "Delete", podSelector: { matchExpressions: [{ key: "a", operator: "NotIn" }] } }] },
+    "a rule": {
+      rules: [{ name: "x", action: "Delete", podSelector: { matchExpressions: [{ key: "a", operator: "NotIn" }] } }],
+    },
     "a time-out": { surgeTimeout: "0s" },
   };
 
@@ -54,14 +56,17 @@ describe("a bad policy field stops only what it bears on", () => {
     expect(world.node("a").spec.unschedulable).toBeFalsy();
   });
 
-  test.for(Object.entries({ ...TYPOS, ...FAULTS }))("%s stops neither a Spot notice nor a deadline", async ([, policy]) => {
-    for (const retire of [notify, (world, node, spec) => world.retire(node, spec)]) {
-      const { world } = cluster(policy);
-      const retirement = retire(world, "a", { deadline: inSeconds(120) });
-      await run(world, 20);
-      expect(outcomeOf(retirement)).toBe("Retired");
-    }
-  });
+  test.for(Object.entries({ ...TYPOS, ...FAULTS }))(
+    "%s stops neither a Spot notice nor a deadline",
+    async ([, policy]) => {
+      for (const retire of [notify, (world, node, spec) => world.retire(node, spec)]) {
+        const { world } = cluster(policy);
+        const retirement = retire(world, "a", { deadline: inSeconds(120) });
+        await run(world, 20);
+        expect(outcomeOf(retirement)).toBe("Retired");
+      }
+    },
+  );
 
   test("a malformed label does not open a closed window", async () => {
     const { world } = cluster({ ...TYPOS["a label to add"], windows: CLOSED });
@@ -80,7 +85,10 @@ describe("of several retirements of one node, the one that can act soonest acts"
     "names a paused policy": { policyName: "paused" },
     "names a policy whose window is closed": { policyName: "nightly" },
   };
-  const LATER = { "a Spot notice": (world) => notify(world, "a", { deadline: inSeconds(120) }), "a plain one": (world) => world.retire("a", {}, "later") };
+  const LATER = {
+    "a Spot notice": (world) => notify(world, "a", { deadline: inSeconds(120) }),
+    "a plain one": (world) => world.retire("a", {}, "later"),
+  };
 
   for (const [later, retire] of Object.entries(LATER)) {
     test.for(Object.entries(STUCK))(`${later} goes ahead of an older one that %s`, async ([, spec]) => {
@@ -164,13 +172,16 @@ describe("a trigger that no policy raised excuses nothing", () => {
     expect(reasonsOf(retirement)).toEqual([reason]);
   });
 
-  test.for(["AWSSpotInterruption", "AWSScheduledEvent", "AWSome"])("an expired deadline under %s forces nothing", async (type) => {
-    const { world, pod } = cluster({}, { annotations: OPTED_OUT });
-    const retirement = world.retire("a", { trigger: { type, id: "x" }, deadline: inSeconds(-3600) });
-    await run(world, 10);
-    expect(reasonsOf(retirement)).toEqual(["DeadlineExpired"]);
-    expect(isUntouched(world, pod)).toBe(true);
-  });
+  test.for(["AWSSpotInterruption", "AWSScheduledEvent", "AWSome"])(
+    "an expired deadline under %s forces nothing",
+    async (type) => {
+      const { world, pod } = cluster({}, { annotations: OPTED_OUT });
+      const retirement = world.retire("a", { trigger: { type, id: "x" }, deadline: inSeconds(-3600) });
+      await run(world, 10);
+      expect(reasonsOf(retirement)).toEqual(["DeadlineExpired"]);
+      expect(isUntouched(world, pod)).toBe(true);
+    },
+  );
 
   test("a real notice that is read late still forces, but never on a control plane node", async () => {
     const worker = cluster({}, { annotations: OPTED_OUT }).world;
@@ -203,7 +214,10 @@ test.for(
 
 describe("urgency", () => {
   function slowAndHeld() {
-    const { world, pod: held } = cluster({ deadlineLeadTime: "60s", surgeTimeout: "5m" }, { annotations: OPTED_OUT, spec: { minReadySeconds: 120 } });
+    const { world, pod: held } = cluster(
+      { deadlineLeadTime: "60s", surgeTimeout: "5m" },
+      { annotations: OPTED_OUT, spec: { minReadySeconds: 120 } },
+    );
     world.addApp({ name: "slow", on: ["a", "b"], podSpec: { terminationGracePeriodSeconds: 600 } });
     return { world, held, retirement: world.retire("a", { deadline: inSeconds(660) }) };
   }

@@ -75,7 +75,9 @@ export const disruption = Type.Object({
     }),
   ),
   detail: Optional(text("Who consented, or which pod took this one's place.", 256)),
-  forced: Optional(Type.Boolean({ description: "An override passed an opt-out or a budget, or the deadline gave up a volume." })),
+  forced: Optional(
+    Type.Boolean({ description: "An override passed an opt-out or a budget, or the deadline gave up a volume." }),
+  ),
   time: time("When it happened."),
 });
 

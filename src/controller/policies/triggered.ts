@@ -15,7 +15,10 @@ export async function createRetirement(
   if (existing) return existing;
   // A declined retirement's deletion can reach the cache before the node's annotation does.
   const node = await fleet.nodes.refresh(occurrence.node.metadata);
-  if (node?.metadata.uid !== occurrence.node.metadata.uid || isDeclined(marks?.withMarks(node) ?? node, occurrence.trigger))
+  if (
+    node?.metadata.uid !== occurrence.node.metadata.uid ||
+    isDeclined(marks?.withMarks(node) ?? node, occurrence.trigger)
+  )
     return undefined;
   try {
     return fleet.retirements.offer(await client.create(RETIREMENTS, manifest));

@@ -67,4 +67,3 @@ export function build({ apps, spare, policy, retirements }) {
   }
   return world;
 }
-

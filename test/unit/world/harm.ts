@@ -20,7 +20,10 @@ export function worldOf(policy = {}, nodes: Record<string, string> = { old: "a",
 }
 
 /** Adds a bound claim, and returns the part of a pod's spec that mounts it. By default its volume is a disk of `old`. */
-export function addVolume(world: World, { name = "data", key = HOSTNAME, values = ["old"], source = { local: {} } as object, labels = {} } = {}) {
+export function addVolume(
+  world: World,
+  { name = "data", key = HOSTNAME, values = ["old"], source = { local: {} } as object, labels = {} } = {},
+) {
   const nodeSelectorTerms = [{ matchExpressions: [{ key, operator: "In", values }] }];
   const spec = { ...source, nodeAffinity: { required: { nodeSelectorTerms } }, claimRef: { namespace: "shop", name } };
   (world.others.PersistentVolume ??= []).push({ metadata: world.metadata(`pv-${name}`), spec });
@@ -38,7 +41,8 @@ export function override(world: World, pod, force = false) {
 }
 
 /** What is done to the pod; else what it waits for; else its route. */
-export const fateOf = ({ action, waits, route }) => (action && !action.probe ? action.kind : (waits?.[0]?.reason ?? route));
+export const fateOf = ({ action, waits, route }) =>
+  action && !action.probe ? action.kind : (waits?.[0]?.reason ?? route);
 
 export async function fatesOn(world: World, nodeName = "old") {
   return (await firstMoves(world, nodeName)).steps.map(fateOf);
