@@ -23,6 +23,13 @@ async function request(cluster: Cluster, node: string) {
   });
 }
 
+/** The blocker shows as soon as the intent is stored, which is before the Job exists. */
+async function handedOff(retirement) {
+  const blocker = await retirement.waitsFor("WaitingForHandOff");
+  await retirement.until("its Job", ({ status }) => status?.ending?.job?.uid);
+  return blocker;
+}
+
 function undoEvent(cluster: Cluster) {
   return eventually(async () => (await cluster.events()).find(({ reason }) => reason === "Undone") ?? false);
 }
@@ -141,7 +148,7 @@ describe.concurrent("a hand-off", () => {
     const jobs = await watchJobs(cluster);
     await cluster.policy({ termination: "Return", handOff: await cronJob(cluster), waitForJobs: "0s" });
     const retirement = cluster.retire("old");
-    const { object } = await retirement.waitsFor("WaitingForHandOff");
+    const { object } = await handedOff(retirement);
     expect(api.pods("old")).toEqual([]);
 
     const pod = await endJobPod(cluster, object.name, "Succeeded");
@@ -191,7 +198,7 @@ describe.concurrent("a hand-off", () => {
     expect(jobs.ever()).toEqual([]);
 
     await cronJob(cluster);
-    await retirement.waitsFor("WaitingForHandOff");
+    await handedOff(retirement);
     await reboot(cluster, "old");
     await retirement.reaches("Terminated");
     expect([retirement.outcome, jobs.ever().length]).toEqual(["Rebooted", 1]);
@@ -201,7 +208,7 @@ describe.concurrent("a hand-off", () => {
     await cluster.addNodes("old", "spare");
     await cluster.policy({ termination: "Reboot", handOff: await cronJob(cluster, { onNode: false }) });
     const retirement = cluster.retire("old");
-    await retirement.waitsFor("WaitingForHandOff");
+    await handedOff(retirement);
     await reboot(cluster, "old");
     await retirement.reaches("Terminated");
     expect([retirement.outcome, retirement.status.ending?.job?.message]).toEqual([
@@ -213,7 +220,7 @@ describe.concurrent("a hand-off", () => {
   test("keeps the cordon through an undo until its Job has ended", async ({ cluster }) => {
     await cluster.policy({ termination: "Return", handOff: await cronJob(cluster) });
     const retirement = cluster.retire("old");
-    const { object } = await retirement.waitsFor("WaitingForHandOff");
+    const { object } = await handedOff(retirement);
     const undone = retirement.delete();
     const { remedy } = await retirement.waitsFor("WaitingForHandOff", /an undo cannot take it back/);
     expect(await isCordoned(cluster, "old")).toBe(true);
