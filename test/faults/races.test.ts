@@ -40,6 +40,8 @@ describe("between two evictions of one workload", () => {
     const lane = await openLane(trial, "old", "spare");
     const app = await lane.deploy({ on: ["old", "old", "spare"] });
     const [, next] = app.pods("old");
+    // With a delay, each pod is evicted when its own wait ends, and so not always in this order.
+    await lane.policy({ trafficDelay: "0s" });
     await lane.holdNewPods("spare");
     await trial.start();
     let meddled: Promise<unknown> | undefined;
