@@ -165,7 +165,10 @@ describe.concurrent("a hand-off", () => {
     await eventually(() => expect(jobs.present.list()[0]?.metadata.finalizers).toBeUndefined());
   });
 
-  test("that fails is quoted, is not run again by itself, and is tried again by its remedy", async ({ cluster }) => {
+  // Its Job may run on any case's node, so no other case may reboot one meanwhile.
+  test("that fails is quoted, is not run again by itself, and is tried again by its remedy", {
+    concurrent: false,
+  }, async ({ cluster }) => {
     await cluster.addNodes("old", "spare");
     const jobs = await watchJobs(cluster);
     const handOff = await cronJob(cluster, { onNode: false });
@@ -204,7 +207,10 @@ describe.concurrent("a hand-off", () => {
     expect([retirement.outcome, jobs.ever().length]).toEqual(["Rebooted", 1]);
   });
 
-  test("whose Job still runs when the node has rebooted is stopped before pods return", async ({ cluster }) => {
+  // Its Job may run on any case's node, so no other case may reboot one meanwhile.
+  test("whose Job still runs when the node has rebooted is stopped before pods return", { concurrent: false }, async ({
+    cluster,
+  }) => {
     await cluster.addNodes("old", "spare");
     await cluster.policy({ termination: "Reboot", handOff: await cronJob(cluster, { onNode: false }) });
     const retirement = cluster.retire("old");
