@@ -2,6 +2,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { BUDGETS, NAMESPACES, PODS } from "../dist/kube/resources.js";
 import { WatchCache } from "../dist/kube/watch-cache.js";
+import { timed } from "./profile.mjs";
 import { median, range, repeat, RUNS, until, withRig } from "./rig.mjs";
 
 /** For figures that the default delay of 3 s would otherwise dominate. */
@@ -19,7 +20,8 @@ async function onFullNode(rig, pool, shapes, policy, measure) {
   for (const index of range(3)) await rig.addNode(`${pool}-new-${index}`, pool);
   const result = await measure(node, apps);
   await rig.client.delete(NAMESPACES, { name: pool });
-  await until("the pods to go", async () => (await rig.client.list(PODS, { namespace: pool })).items.length === 0, 500);
+  // Otherwise the rest of the clearing would fall into the next run's time.
+  await until("the namespace to go", async () => !(await rig.client.get(NAMESPACES, { name: pool })), 500);
   return result;
 }
 
@@ -36,9 +38,7 @@ const withKubectl = async (rig, node) => {
 async function timeDrain(rig, name, shapes, drain, policy) {
   const runs = await repeat(RUNS, (run) =>
     onFullNode(rig, `${name}-${run}`, shapes, policy, async (node, apps) => {
-      const began = performance.now();
-      await drain(rig, node);
-      const ms = performance.now() - began;
+      const { ms } = await timed(rig, name, () => drain(rig, node));
       await rig.allServing(apps);
       return { ms, down: rig.servicesDown(apps) };
     }),

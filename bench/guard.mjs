@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import https from "node:https";
 import { setTimeout as delay } from "node:timers/promises";
 import { PODS, resource } from "../dist/kube/resources.js";
+import { timed } from "./profile.mjs";
 import { inParallel, median, percentile, range, repeat, RUNS, say, withRig } from "./rig.mjs";
 
 const CONFIGURATIONS = resource(
@@ -117,9 +118,9 @@ async function drainAtOnce(rig, [nodes, podsEach], scope) {
   // The API server learns of a webhook a moment after it is registered.
   await delay(3000);
 
-  const began = performance.now();
-  const drains = await Promise.all(range(nodes).map((index) => rig.sandbox.kubectl(["drain", `old-${index}`])));
-  const seconds = (performance.now() - began) / 1000;
+  const { result: drains, ms } = await timed(rig, "the drains", () =>
+    Promise.all(range(nodes).map((index) => rig.sandbox.kubectl(["drain", `old-${index}`]))),
+  );
   const failed = drains.find(({ code }) => code !== 0);
   if (failed) throw new Error(`kubectl drain failed: ${failed.stderr.slice(-500)}`);
   await rig.allServing(apps);
@@ -130,7 +131,7 @@ async function drainAtOnce(rig, [nodes, podsEach], scope) {
   ];
   return {
     work: `\`kubectl drain\` on ${nodes} nodes of ${podsEach} single replicas at once, scope ${scope} (one run)`,
-    result: `${down} Services down, ${open + unjudged} failed open; ${deferred} deferred and ${busy} busy answers, in ${Math.round(seconds)} s`,
+    result: `${down} Services down, ${open} answers too late and ${unjudged} unjudged; ${deferred} deferred and ${busy} busy answers, in ${Math.round(ms / 1000)} s`,
     target: "no Service down, and no answer failed open",
     holds: down === 0 && open + unjudged === 0,
   };
@@ -138,7 +139,7 @@ async function drainAtOnce(rig, [nodes, podsEach], scope) {
 
 /** Times each call, and starts the next on schedule whether or not it has returned. */
 async function atRate(pods, call) {
-  const timed = async (pod) => {
+  const timeCall = async (pod) => {
     const sent = performance.now();
     const result = await call(pod);
     return { result, ms: performance.now() - sent };
@@ -147,7 +148,7 @@ async function atRate(pods, call) {
   const calls = [];
   for (const index of range(PER_SECOND * SECONDS)) {
     await delay(Math.max(0, began + (index * 1000) / PER_SECOND - performance.now()));
-    calls.push(timed(pods[index % pods.length]));
+    calls.push(timeCall(pods[index % pods.length]));
   }
   return Promise.all(calls);
 }

@@ -7,6 +7,7 @@ import { reservePort } from "../dist/sandbox/ports.js";
 import { OwnedProcess } from "../dist/sandbox/process.js";
 import { Sandbox } from "../dist/sandbox/sandbox.js";
 import { waitFor } from "../dist/sandbox/wait.js";
+import { PROFILER_FLAGS } from "./profile.mjs";
 
 const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 export const OWN_NAMESPACE = "lastcall-system";
@@ -143,6 +144,7 @@ class Controller {
   constructor(kubeconfig, flags) {
     const began = performance.now();
     const args = [
+      ...PROFILER_FLAGS,
       MAIN,
       "controller",
       "--kubeconfig",

@@ -4,6 +4,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { NODES, PODS, RETIREMENTS } from "../dist/kube/resources.js";
 import { NEW_POD_STATE } from "../dist/sandbox/pod-life.js";
 import { guardAnswers } from "./guard.mjs";
+import { growth, requestsServed } from "./profile.mjs";
 import { CONTAINER, inParallel, median, range, repeat, RUNS, say, until, withRig } from "./rig.mjs";
 
 const RETIRING = 20;
@@ -89,20 +90,6 @@ async function footprint(rig, old, start = () => rig.startController()) {
   return { bytes: middle("bytes"), readyMs: middle("readyMs"), undoMs: middle("undoMs") };
 }
 
-/** Every write that the API server has served, by resource. */
-async function writesServed(rig) {
-  const { stdout } = await rig.sandbox.kubectl(["get", "--raw", "/metrics"]);
-  const writes = new Map();
-  const pattern =
-    /^apiserver_request_total\{.*resource="(\w+)".*subresource="(\w*)",verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$/gm;
-  for (const [, resource, subresource, amount] of stdout.matchAll(pattern)) {
-    const name = subresource ? `${resource}/${subresource}` : resource;
-    writes.set(name, (writes.get(name) ?? 0) + Number(amount));
-  }
-  if (writes.size === 0) throw new Error("the API server's metrics show no write at all");
-  return writes;
-}
-
 /** In percent. */
 async function shareOfCore(controller) {
   const shares = await repeat(RUNS, async () => {
@@ -168,17 +155,15 @@ async function atRest(rig, old, apps) {
   await rig.allServing(apps);
   await delay(30_000);
 
-  const before = await writesServed(rig);
+  const before = await requestsServed(rig);
   const share = await shareOfCore(controller);
-  const writes = [...(await writesServed(rig))]
-    .map(([name, total]) => [name, total - (before.get(name) ?? 0)])
-    .filter(([, amount]) => amount > 0);
+  const writes = growth(before, await requestsServed(rig)).filter(([name]) => !/^(GET|LIST|WATCH) /.test(name));
   await controller.stop();
   return {
     work: "The same at rest, with 1,000 finished and 20 Blocked",
     result: `${share.toFixed(1)}% of a core; writes in ${RUNS * REST_SECONDS} s: ${writes.map(([name, amount]) => `${amount} ${name}`).join(", ")}`,
     target: "under 2%; only the Lease and slow eviction retries",
-    holds: share < 2 && writes.every(([name]) => name === "leases" || name === "pods/eviction"),
+    holds: share < 2 && writes.every(([name]) => / (leases|pods\/eviction)$/.test(name)),
   };
 }
 

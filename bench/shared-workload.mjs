@@ -1,5 +1,6 @@
 // Nodes that share one large Deployment under maxUnavailable: 0: one drains alone, and then ten side by side.
 import { PODS } from "../dist/kube/resources.js";
+import { timed } from "./profile.mjs";
 import { median, range, repeat, RUNS, say, until, withRig } from "./rig.mjs";
 
 const NODES = Number(process.env.LASTCALL_BENCH_SHARED_NODES ?? 80);
@@ -12,10 +13,10 @@ async function drain(rig, controller, app, nodes) {
   const { items } = await rig.client.list(PODS, { namespace: app.namespace });
   const pods = items.filter(({ spec }) => names.includes(spec.nodeName)).length;
   const [cpuBefore] = await controller.metrics(CPU);
-  const began = performance.now();
-  await Promise.all(nodes.map((node) => rig.retire(node)));
-  await until("the retirements to end", () => names.every((name) => rig.statusOf(name).phase === "Terminated"), 50);
-  const ms = performance.now() - began;
+  const { ms } = await timed(rig, `${names.length} at once`, async () => {
+    await Promise.all(nodes.map((node) => rig.retire(node)));
+    await until("the retirements to end", () => names.every((name) => rig.statusOf(name).phase === "Terminated"), 50);
+  });
   const [cpuAfter] = await controller.metrics(CPU);
   await rig.allServing([app]);
   say(

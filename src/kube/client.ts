@@ -164,13 +164,18 @@ export class KubeClient {
     await unlessMissing(this.transport.json({ method: "DELETE", path: pathOf(resource, target), body }));
   }
 
-  /** With `dryRun`, the pod's budget and the webhooks answer, and the pod stays. */
-  async evict({ metadata }: Pod, { dryRun = false } = {}): Promise<void> {
+  /**
+   * With `dryRun`, the pod's budget and the webhooks answer, and the pod stays. With `unchanged`, it fails with 409
+   * unless the pod is still exactly as it was read.
+   */
+  async evict({ metadata }: Pod, { dryRun = false, unchanged = false } = {}): Promise<void> {
     const body = {
       apiVersion: "policy/v1",
       kind: "Eviction",
       metadata: { name: metadata.name, namespace: metadata.namespace, annotations: { [EVICTOR]: this.fieldManager } },
-      deleteOptions: { preconditions: { uid: metadata.uid } },
+      deleteOptions: {
+        preconditions: { uid: metadata.uid, resourceVersion: unchanged ? metadata.resourceVersion : undefined },
+      },
     };
     await this.write({
       method: "POST",

@@ -1,12 +1,13 @@
 import type { KubeObject } from "../api/k8s.js";
-import { keyOf } from "../api/objects.js";
+import { keyOf, type Named } from "../api/objects.js";
 import type { KubeClient, Selection, WatchEvent } from "./client.js";
 import { hasCode } from "./errors.js";
 import { follow, isNewer } from "./follow.js";
 import type { Resource } from "./resources.js";
+import { type Hint, ScopeIndex } from "./scope-index.js";
 
 /** A slice of one kind: what the server is asked for, and the same test to apply to events. */
-export interface Slice<T> extends Selection {
+export interface Slice<T> extends Selection, Hint {
   key: string;
   includes(object: T): boolean;
 }
@@ -43,6 +44,8 @@ export interface ScopedCacheOptions<T> {
  */
 export class ScopedCache<T extends KubeObject> {
   private readonly scopes = new Map<string, Scope<T>>();
+  private readonly loading = new Set<Scope<T>>();
+  private readonly loaded = new ScopeIndex<Scope<T>>();
   private stream?: Stream;
   private position = "";
 
@@ -65,8 +68,12 @@ export class ScopedCache<T extends KubeObject> {
   release(holder: string, key: string): void {
     const scope = this.scopes.get(key);
     scope?.holders.delete(holder);
-    if (scope?.holders.size === 0) this.scopes.delete(key);
+    if (scope?.holders.size === 0) this.drop(scope);
     if (this.scopes.size === 0) this.close();
+  }
+
+  peek(target: Named): T | undefined {
+    return this.loaded.having(keyOf(target))[0]?.objects.get(keyOf(target));
   }
 
   /** Takes in the answer to our own read or write, ahead of the watch. */
@@ -76,17 +83,15 @@ export class ScopedCache<T extends KubeObject> {
 
   /** Drops an object that a fresh read found gone. */
   forget({ metadata }: T): void {
-    for (const scope of this.scopes.values()) {
-      if (scope.objects.get(keyOf(metadata))?.metadata.uid !== metadata.uid) continue;
-      scope.objects.delete(keyOf(metadata));
-      this.wake(scope);
-    }
+    const key = keyOf(metadata);
+    for (const scope of this.loaded.having(key))
+      if (scope.objects.get(key)?.metadata.uid === metadata.uid && this.remove(scope, key)) this.wake(scope);
   }
 
   /** Forgets everything. Holders are woken, and list again what they still need. */
   reset(): void {
     const scopes = [...this.scopes.values()];
-    this.scopes.clear();
+    for (const scope of scopes) this.drop(scope);
     for (const scope of scopes) this.wake(scope);
   }
 
@@ -99,12 +104,19 @@ export class ScopedCache<T extends KubeObject> {
   private open(slice: Slice<T>): Scope<T> {
     const scope: Scope<T> = { slice, holders: new Set(), objects: new Map(), backlog: [], loaded: Promise.resolve() };
     this.scopes.set(slice.key, scope);
+    this.loading.add(scope);
     scope.loaded = this.load(scope).catch((error: unknown) => {
-      if (this.scopes.get(slice.key) === scope) this.scopes.delete(slice.key);
+      if (this.scopes.get(slice.key) === scope) this.drop(scope);
       if (this.scopes.size === 0) this.close();
       throw error;
     });
     return scope;
+  }
+
+  private drop(scope: Scope<T>): void {
+    this.scopes.delete(scope.slice.key);
+    this.loading.delete(scope);
+    this.loaded.delete(scope, scope.slice, scope.objects.keys());
   }
 
   private async load(scope: Scope<T>): Promise<void> {
@@ -123,6 +135,9 @@ export class ScopedCache<T extends KubeObject> {
         return this.client.list(this.resource, selection);
       });
     for (const item of items) scope.objects.set(keyOf(item.metadata), item);
+    // A scope that was dropped meanwhile must not come back into the index.
+    if (!this.loading.delete(scope)) return;
+    this.loaded.add(scope, slice, scope.objects.keys());
     scope.listedAt = resourceVersion;
     for (const event of scope.backlog.splice(0)) this.apply(scope, event);
   }
@@ -155,15 +170,15 @@ export class ScopedCache<T extends KubeObject> {
   }
 
   private dispatch({ type, object }: WatchEvent<T>): void {
-    let event: WatchEvent<T> | undefined;
-    const key = keyOf(object.metadata);
-    for (const scope of this.scopes.values()) {
-      if (scope.slice.namespace && scope.slice.namespace !== object.metadata.namespace) continue;
-      if (scope.listedAt !== undefined && !scope.objects.has(key) && !scope.slice.includes(object)) continue;
-      event ??= { type, object: this.options.trim(object) };
-      if (scope.listedAt === undefined) scope.backlog.push(event);
-      else if (this.apply(scope, event)) this.wake(scope);
-    }
+    const { namespace } = object.metadata;
+    const loading = [...this.loading].filter(({ slice }) => !slice.namespace || slice.namespace === namespace);
+    const concerned = [...this.loaded.concerning(object)].filter(
+      (scope) => scope.objects.has(keyOf(object.metadata)) || scope.slice.includes(object),
+    );
+    if (loading.length + concerned.length === 0) return;
+    const event = { type, object: this.options.trim(object) };
+    for (const scope of loading) scope.backlog.push(event);
+    for (const scope of concerned) if (this.apply(scope, event)) this.wake(scope);
   }
 
   private apply(scope: Scope<T>, { type, object }: WatchEvent<T>): boolean {
@@ -171,10 +186,16 @@ export class ScopedCache<T extends KubeObject> {
     const known = scope.objects.get(key)?.metadata.resourceVersion ?? "";
     const version = object.metadata.resourceVersion;
     if (!isNewer(version, scope.listedAt ?? "") || isNewer(known, version)) return false;
-    if (type === "DELETED" || !scope.slice.includes(object)) return scope.objects.delete(key);
+    if (type === "DELETED" || !scope.slice.includes(object)) return this.remove(scope, key);
     if (known === version) return false;
     scope.objects.set(key, object);
+    this.loaded.enter(scope, key);
     return true;
+  }
+
+  private remove(scope: Scope<T>, key: string): boolean {
+    this.loaded.leave(scope, key);
+    return scope.objects.delete(key);
   }
 
   private wake(scope: Scope<T>): void {

@@ -17,7 +17,6 @@ import {
 import { ScopedCache, type Slice } from "../kube/scoped-cache.js";
 import { DirectReader, PREEMPTED, type Query, type Reader, sliceOf } from "./reader.js";
 import { trimmerFor } from "./trim.js";
-import { WakeUps } from "./wake-ups.js";
 
 type Holdings = Map<string, { resource: Resource; key: string }>;
 
@@ -30,35 +29,28 @@ export class LiveReader {
   private readonly caches = new Map<Resource, ScopedCache<KubeObject>>();
   private readonly holdings = new Map<string, Holdings>();
   private readonly refusals = new Map<Resource, { error: unknown; until: number }>();
-  private readonly wakeUps: WakeUps;
 
   constructor(
     private readonly client: KubeClient,
-    wake: (holder: string) => void,
+    private readonly wake: (holder: string) => void,
     private readonly onError: (resource: Resource, error: unknown) => void,
-  ) {
-    this.wakeUps = new WakeUps(wake);
-  }
+  ) {}
 
   /** Runs `read`, and afterwards holds what it asked for and nothing else. */
   async read<Result>(holder: string, read: (reader: Reader) => Promise<Result>): Promise<Result> {
     const held = this.holdings.get(holder) ?? (new Map() as Holdings);
     this.holdings.set(holder, held);
     const asked = new Set<string>();
-    let largest = 0;
     const result = await read({
       watches: true,
-      find: async <T extends KubeObject>(resource: Resource<T>, query: Query) => {
+      find: <T extends KubeObject>(resource: Resource<T>, query: Query) => {
         const slice = sliceOf(resource, query);
         const id = `${resource.plural}${slice.key}`;
         asked.add(id);
         held.set(id, { resource, key: slice.key });
-        const objects = await this.readSlice(holder, resource, slice);
-        if (resource.kind === PODS.kind) largest = Math.max(largest, objects.length);
-        return objects;
+        return this.readSlice(holder, resource, slice);
       },
     });
-    this.wakeUps.restAfterReading(holder, largest);
     this.release(holder, asked);
     return result;
   }
@@ -70,15 +62,18 @@ export class LiveReader {
       held?.delete(id);
       this.cacheOf(resource).release(holder, key);
     }
-    if (held?.size !== 0) return;
-    this.holdings.delete(holder);
-    this.wakeUps.forget(holder);
+    if (held?.size === 0) this.holdings.delete(holder);
   }
 
   /** Takes in the answer to our own write. */
   offer<T extends KubeObject>(resource: Resource<T>, object: T): T {
     this.cacheOf(resource).offer(object);
     return object;
+  }
+
+  /** The object as the cache has it now, if anybody holds it. */
+  peek<T extends KubeObject>(resource: Resource<T>, { metadata }: T): T | undefined {
+    return this.cacheOf(resource).peek(metadata);
   }
 
   /** Reads the object again from the server, and brings the cache up to it. Undefined when it is gone. */
@@ -103,7 +98,6 @@ export class LiveReader {
   }
 
   close(): void {
-    for (const holder of this.holdings.keys()) this.wakeUps.forget(holder);
     for (const cache of this.caches.values()) cache.close();
   }
 
@@ -128,7 +122,7 @@ export class LiveReader {
         trim: trimmerFor<KubeObject>(resource),
         // A busy cluster writes far more Events than anything else, so the server filters them.
         fieldSelector: resource === EVENTS ? `reason=${PREEMPTED}` : undefined,
-        wake: (holder: string) => this.wakeUps.wake(holder),
+        wake: this.wake,
         onError: (error: unknown) => this.onError(resource, error),
       };
       cache = new ScopedCache<KubeObject>(this.client, resource, options);

@@ -57,10 +57,12 @@ function selectedBy(reader: Reader, { metadata, spec }: Replicated): Promise<Pod
 /** Selectors can overlap, so a pod belongs to the Deployment by its owners and not by its labels. */
 async function ofDeployment(reader: Reader, { metadata }: Replicated, pods: Pod[]): Promise<Pod[]> {
   const { namespace, uid } = metadata;
-  const names = new Set(pods.flatMap((pod) => replicaSetOwner(pod)?.name ?? []));
+  const owners = pods.map(replicaSetOwner);
+  const names = new Set(owners.map((owner) => owner?.name ?? "").filter(Boolean));
   const replicaSets = await Promise.all([...names].map((name) => reader.find(REPLICA_SETS, { namespace, name })));
   const own = replicaSets.flat().filter((replicaSet) => controllerOf(replicaSet)?.uid === uid);
-  return pods.filter((pod) => own.some((replicaSet) => replicaSet.metadata.uid === replicaSetOwner(pod)?.uid));
+  const ownUids = new Set<string | undefined>(own.map((replicaSet) => replicaSet.metadata.uid));
+  return pods.filter((_pod, index) => ownUids.has(owners[index]?.uid));
 }
 
 function stateOf({ metadata, spec, status }: Replicated, pods: Pod[]): MovedState {

@@ -12,6 +12,7 @@ import { failureOf } from "../decide/surge/surge-waits.js";
 import * as kinds from "../kube/resources.js";
 import { readPreemptions } from "./preemptions.js";
 import { findIfAllowed, type Reader } from "./reader.js";
+import { readServices } from "./services.js";
 import { readAttachments, readBoundVolumes, readClaims, readNodeVolumes } from "./volumes.js";
 import { alone, readWorkload } from "./workloads.js";
 
@@ -76,7 +77,7 @@ class ViewReader {
       this.workloadOf(pod),
       this.budgetsOf(pod),
       readClaims(reader, pod),
-      releasable || (pod.spec.priority ?? 0) < 0 ? reader.find(kinds.SERVICES, { namespace }) : [],
+      releasable || (pod.spec.priority ?? 0) < 0 ? readServices(reader, [pod]) : [],
       releasable ? reader.find(kinds.NETWORK_POLICIES, { namespace }) : [],
       this.namespaceLabels(namespace),
       options.judgeOnly ? undefined : this.jobOf(pod),

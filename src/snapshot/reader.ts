@@ -42,6 +42,12 @@ export async function findIfAllowed<T extends KubeObject>(
   }
 }
 
+/** Swallows the error of a kind that is not installed, or that may not be read. */
+export function unavailable(error: unknown): undefined {
+  if (hasCode(error, 403, 404)) return undefined;
+  throw error;
+}
+
 export function sliceOf<T extends KubeObject>(resource: Resource<T>, query: Query): Slice<T> {
   const { namespace, name, labels, nodeName, ownerUid, reason } = query;
   const labelSelector = (labels && selectorText(labels)) || undefined;
@@ -53,6 +59,8 @@ export function sliceOf<T extends KubeObject>(resource: Resource<T>, query: Quer
   return {
     key: JSON.stringify([namespace, name, labelSelector, nodeName, ownerUid, reason]),
     namespace,
+    name: name || undefined,
+    label: Object.entries(labels?.matchLabels ?? {})[0],
     labelSelector,
     fieldSelector: fields.filter(Boolean).join(",") || undefined,
     includes: (object) =>

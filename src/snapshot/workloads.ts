@@ -1,27 +1,19 @@
 // Reads a pod's owners, the pods that stand in for it, and the Services in front of them.
-import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet, Replicated, Service } from "../api/k8s.js";
-import { byName, controllerOf } from "../api/objects.js";
+import type { Deployment, KubeObject, OwnerReference, Pod, ReplicaSet, Replicated } from "../api/k8s.js";
+import { controllerOf } from "../api/objects.js";
 import { SURGE_HOLDER } from "../api/schema/holder.js";
 import { matches } from "../api/selector.js";
 import { kindOf } from "../decide/surge/kinds/index.js";
 import type { Workload } from "../decide/surge/model.js";
 import { replicaSetOwner } from "../decide/surge/release-marks.js";
-import { endpointsOf, selects, type Traffic } from "../decide/traffic/endpoints.js";
 import { hasCode } from "../kube/errors.js";
 import * as kinds from "../kube/resources.js";
-import type { Query, Reader } from "./reader.js";
-
-const SERVICE_NAME = "kubernetes.io/service-name";
+import { type Query, type Reader, unavailable } from "./reader.js";
+import { readServices, readTraffic } from "./services.js";
 
 export async function readWorkload(reader: Reader, pod: Pod): Promise<Workload> {
-  const [workload, services] = await Promise.all([
-    readOwners(reader, pod),
-    reader.find(kinds.SERVICES, { namespace: pod.metadata.namespace }),
-  ]);
-  const fronting = services.filter(
-    (service) => selects(service, pod) || workload.pods.some((other) => selects(service, other)),
-  );
-  return { ...workload, traffic: await readTraffic(reader, fronting.sort(byName)) };
+  const workload = await readOwners(reader, pod);
+  return { ...workload, traffic: await readTraffic(reader, await readServices(reader, [pod, ...workload.pods])) };
 }
 
 export function alone(pod: Pod): Workload {
@@ -137,18 +129,6 @@ async function findHolderProblem(reader: Reader, namespace: string): Promise<str
   }
 }
 
-async function readTraffic(reader: Reader, services: Service[]): Promise<Traffic> {
-  const slices = await Promise.all(
-    services.map(({ metadata: { namespace, name } }) =>
-      reader.find(kinds.ENDPOINT_SLICES, { namespace, labels: { matchLabels: { [SERVICE_NAME]: name } } }),
-    ),
-  ).catch(unavailable);
-  return {
-    services: services.map((service, index) => endpointsOf(service, slices?.[index] ?? [])),
-    unreadable: slices ? undefined : "lastcall's ClusterRole may not read endpointslices (upgrade the chart)",
-  };
-}
-
 async function readOwner<T extends KubeObject>(
   reader: Reader,
   resource: kinds.Resource<T>,
@@ -162,10 +142,4 @@ async function readOwner<T extends KubeObject>(
 
 function referenceTo({ apiVersion, kind }: kinds.Resource, { metadata: { name, uid } }: KubeObject): OwnerReference {
   return { apiVersion, kind, name, uid };
-}
-
-/** Swallows the error of a kind that is not installed, or that may not be read. */
-function unavailable(error: unknown): undefined {
-  if (hasCode(error, 403, 404)) return undefined;
-  throw error;
 }

@@ -11,7 +11,6 @@ import type { NodePods, PodStep } from "../../decide/drain/model.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
 import { refTo } from "../../decide/drain/pods.js";
-import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { NODES, RETIREMENTS } from "../../kube/resources.js";
 import type { RolloutLoop } from "../rollout/rollout.js";
@@ -19,14 +18,16 @@ import type { ControllerContext } from "../runtime/context.js";
 import type { MachineRunner } from "../machines/machine-runner.js";
 import type { NodeMemory } from "./node-memory.js";
 import type { NodeReader } from "./node-reader.js";
+import type { Pacing } from "./pacing.js";
 import type { PodRunner } from "../pods/pod-runner.js";
 import { letGo, protect } from "./undo-finalizer.js";
-import { differsInDetail, type StatusWriter } from "./status-writer.js";
+import { mayWaitFor, type StatusWriter } from "./status-writer.js";
 import type { AdmissionQueue } from "./admission-queue.js";
 
 export interface Parts {
   reader: NodeReader;
   admission: AdmissionQueue;
+  pacing: Pacing;
   statuses: StatusWriter;
   pods: PodRunner;
   machines: MachineRunner;
@@ -44,15 +45,12 @@ export interface Reconciled {
 
 /** A retirement with no policy waits this long to start: a policy from the same commit may be applied just after it. */
 const POLICY_GRACE = SECOND / 2;
-const DETAIL_INTERVAL = SECOND / 2;
 /** Pods wait at most this long for other nodes' cordons and taints, so a node that cannot be patched stops no other. */
 const MARKING_PATIENCE = 20 * SECOND;
 const URGENT_MARKING_PATIENCE = 2 * SECOND;
 /** A hand-off's CronJob is not watched, so one that cannot be used is read again this often. */
 const OBSTACLE_RECHECK = 5 * SECOND;
 const FAILURES_BEFORE_BLOCKER = 5;
-/** A full node's pods change faster than they can be decided on. A rest lets one decision take in many changes. */
-const PODS_PER_MS_OF_REST = 3;
 
 /** Reads one node, decides, and carries the decision out: status first, then the node, its pods, and its machine. */
 export class NodeReconciler {
@@ -71,7 +69,9 @@ export class NodeReconciler {
         await this.writeStatuses(this.decide(nodeName, undefined, memory), memory);
       throw error;
     }
+    const began = performance.now();
     const decision = this.decide(nodeName, pods, memory);
+    if (pods) this.parts.pacing.record(nodeName, performance.now() - began, this.context.clock.now());
     // Check before any await. A decision made before the other nodes were cordoned still treats them as available.
     const marksAwaitedUntil = this.marksAwaitedUntil(decision, memory);
     if (await this.prepare(nodeName, decision)) return { wakeAt: this.context.clock.now() };
@@ -90,8 +90,6 @@ export class NodeReconciler {
     const machineAt = retiring && machine ? this.parts.machines.start(machine, retiring, memory) : undefined;
     const dismissAt = memory.busy ? undefined : await this.dismiss(nodeName, decision.dismiss, memory);
     const wakeAt = Math.min(...[decision.wakeAt, detailAt, podsAt, machineAt, dismissAt].map((at) => at ?? Infinity));
-    const restMs = Math.floor((pods?.views.size ?? 0) / PODS_PER_MS_OF_REST);
-    if (restMs > 1) await pause(restMs, this.context.signal);
     return { wakeAt: wakeAt < Infinity ? wakeAt : undefined, watchesNodes, idle: !retiring && !pods && !memory.busy };
   }
 
@@ -163,9 +161,8 @@ export class NodeReconciler {
   ): Promise<number | undefined> {
     const changed = [...statuses].filter(([retirement, status]) => !isDeepStrictEqual(retirement.status, status));
     if (changed.length === 0) return undefined;
-    const detailAt = memory.statusWrittenAt + DETAIL_INTERVAL;
-    if (this.context.clock.now() < detailAt && changed.every(([{ status }, next]) => differsInDetail(status, next)))
-      return detailAt;
+    const dueAt = memory.statusWrittenAt + Math.min(...changed.map(([{ status }, next]) => mayWaitFor(status, next)));
+    if (this.context.clock.now() < dueAt) return dueAt;
     for (const [retirement, status] of changed) {
       await this.parts.statuses.write(retirement, status, retirement === retiring?.primary ? pods?.pods : []);
     }
@@ -218,7 +215,8 @@ export class NodeReconciler {
     const { pods: runner } = this.parts;
     const present = new Set(pods?.pods.map(({ metadata }) => metadata.uid));
     for (const uid of memory.attempts.keys()) if (!present.has(uid)) memory.attempts.delete(uid);
-    if (runner.startable(nodeName, memory, steps, pods).size === 0) return undefined;
+    const urgent = this.context.clock.now() >= (retiring?.urgentAt ?? Infinity);
+    if (runner.startable(nodeName, memory, steps, pods, urgent).size === 0) return undefined;
 
     if (retiring && isActive(retiring.primary)) {
       await this.refresh(retiring);
@@ -226,7 +224,7 @@ export class NodeReconciler {
       memory.moved = true;
     }
     const stillWanted = (): boolean => !retiring || this.isUnchanged(retiring);
-    for (const [workload, batch] of runner.startable(nodeName, memory, steps, pods)) {
+    for (const [workload, batch] of runner.startable(nodeName, memory, steps, pods, urgent)) {
       runner.start(workload, batch, {
         nodeName,
         memory,

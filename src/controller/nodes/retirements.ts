@@ -17,6 +17,7 @@ import { MachineRunner } from "../machines/machine-runner.js";
 import { NodeMemory } from "./node-memory.js";
 import { NodeReader } from "./node-reader.js";
 import { NodeReconciler, type Parts } from "./node-reconciler.js";
+import { Pacing } from "./pacing.js";
 import { PodRunner } from "../pods/pod-runner.js";
 import { RolloutLoop } from "../rollout/rollout.js";
 import { KeyedQueue } from "../runtime/queue.js";
@@ -49,6 +50,7 @@ export class RetirementLoop {
     const wake = (key: string): void => this.queue.add(key);
     const onWatchError = ({ kind }: Resource, error: unknown): void =>
       log.warn({ kind, error: messageOf(error) }, "a watch failed, and is retried");
+    const pacing = new Pacing();
     this.queue = new KeyedQueue({
       work: (key) => this.work(key),
       // A conflict only means that someone else wrote first.
@@ -57,6 +59,7 @@ export class RetirementLoop {
           { node, error: messageOf(error) },
           "a reconcile failed, and is retried",
         ),
+      restMs: (key) => pacing.restMs(key),
       concurrency: NODES_AT_ONCE,
       clock: context.clock,
       signal,
@@ -91,6 +94,7 @@ export class RetirementLoop {
     this.parts = {
       reader,
       admission,
+      pacing,
       statuses,
       machines,
       pods: new PodRunner(context, this.live, wake),

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Pod } from "../../api/k8s.js";
+import { SECOND } from "../../api/time.js";
 import type { NodeRetirement, RetirementStatus } from "../../api/types.js";
 import { noticesFor } from "../../decide/status/notices.js";
 import { podName } from "../../decide/drain/pods.js";
@@ -8,6 +9,9 @@ import { PODS, RETIREMENTS } from "../../kube/resources.js";
 import type { ControllerContext } from "../runtime/context.js";
 
 const WRITE_ATTEMPTS = 5;
+const BLOCKER_INTERVAL = SECOND / 2;
+/** For a drain that is moving, and waits for the same reasons as before. */
+const PROGRESS_INTERVAL = 2 * SECOND;
 
 /** Writes a retirement's status, and the Events that the change deserves. */
 export class StatusWriter {
@@ -74,12 +78,23 @@ export class StatusWriter {
   }
 }
 
-/** The two differ in nothing but passing waits and counts, so the write can wait a moment for more of the same. */
-export function differsInDetail(before: RetirementStatus | undefined, after: RetirementStatus): boolean {
-  const essence = ({ blockers = [], conditions = [], podsRemaining: _count, ...rest }: RetirementStatus): object => ({
+/** How long after the last write this change may wait, so that a busy drain's many small changes share one write. */
+export function mayWaitFor(before: RetirementStatus | undefined, after: RetirementStatus): number {
+  if (before?.startedAt === undefined || !isDeepStrictEqual(essenceOf(before), essenceOf(after))) return -Infinity;
+  const isUneventful =
+    !after.blockers?.some(({ stalled }) => stalled) && isDeepStrictEqual(reasonsOf(before), reasonsOf(after));
+  return isUneventful ? PROGRESS_INTERVAL : BLOCKER_INTERVAL;
+}
+
+/** All but passing waits, counts and messages. */
+function essenceOf({ blockers = [], conditions = [], podsRemaining: _count, ...rest }: RetirementStatus): object {
+  return {
     ...rest,
     stalled: blockers.filter(({ stalled }) => stalled).map(({ reason, object }) => ({ reason, object })),
     conditions: conditions.map(({ type, status }) => ({ type, status })),
-  });
-  return before?.startedAt !== undefined && isDeepStrictEqual(essence(before), essence(after));
+  };
+}
+
+function reasonsOf({ blockers = [] }: RetirementStatus): Set<string> {
+  return new Set(blockers.map(({ reason }) => reason));
 }

@@ -5,22 +5,26 @@ import { controllerOf } from "../../api/objects.js";
 import type { PodStep } from "../../decide/drain/model.js";
 import type { Evidence } from "../../decide/surge/model.js";
 import { isLive } from "../../decide/drain/pods.js";
+import { isMarkedUnready } from "../../decide/traffic/leaving-marks.js";
 import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 
-/** For the first step of a batch, all that the batch relies on: its own acts will change much of that. */
+/** All that a batch relies on, beside the pods that each removal does. Its own acts will change much of that. */
 export function batchEvidence(steps: PodStep[]): Evidence[] {
-  return steps.flatMap((step, index) => {
-    if (index === 0) return [step.evidence ?? {}, removalEvidence(step)];
-    return takesPod(step) ? [{ ...step.evidence, pods: [] }] : [step.evidence ?? {}];
-  });
+  return steps.map((step) => ({ ...step.evidence, ...(takesPod(step) && { pods: [] }) }));
 }
 
-/** A patch tests the pod's version itself. An eviction cannot, and the pod or its survivor may have just changed. */
+/** The pod that the step takes, and those that stand in for it. Any of them may have just changed. */
 export function removalEvidence(step: PodStep): Evidence {
   if (!takesPod(step)) return {};
   const relied = step.evidence?.pods ?? [];
-  return { pods: step.action?.kind === "markUnready" ? relied : [step.pod, ...relied] };
+  return { pods: testsOwnVersion(step) ? relied : [step.pod, ...relied] };
+}
+
+/** A budget books an eviction before the pod's version is tested, and keeps the booking for minutes if that test fails. */
+function testsOwnVersion({ pod, action }: PodStep): boolean {
+  if (action?.kind !== "evict") return action?.kind === "markUnready";
+  return isMarkedUnready(pod) && action.budgetVersion === undefined;
 }
 
 export async function isStillCurrent(live: LiveReader, evidence: Evidence[]): Promise<boolean> {

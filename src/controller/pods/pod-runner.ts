@@ -1,17 +1,19 @@
 import type { Pod } from "../../api/k8s.js";
+import { Multimap } from "../../api/multimap.js";
 import { groupBy } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
 import { entriesOf } from "../../decide/drain/disruptions.js";
 import type { NodePods, PodStep } from "../../decide/drain/model.js";
-import { podName } from "../../decide/drain/pods.js";
+import { isTerminating, podName } from "../../decide/drain/pods.js";
 import type { PodAction } from "../../decide/surge/model.js";
-import { isReleased, isReleaseIntact } from "../../decide/surge/release-marks.js";
+import { isReleaseIntact } from "../../decide/surge/release-marks.js";
 import { hasCode } from "../../kube/errors.js";
 import { PODS } from "../../kube/resources.js";
 import type { WatchCache } from "../../kube/watch-cache.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { NodeMemory } from "../nodes/node-memory.js";
 import type { ControllerContext } from "../runtime/context.js";
+import { type ActingStep, isOpening, isShareable, roundsOf } from "./batches.js";
 import { batchEvidence, isStillCurrent, removalEvidence, takesPod } from "./evidence.js";
 import { attemptAfter, isUnanswered, WriteUndone } from "./failures.js";
 import { Holders } from "./holders.js";
@@ -19,8 +21,7 @@ import { noticeOf } from "./pod-notices.js";
 import { PodWrites } from "./pod-writes.js";
 import { Removals } from "./removals.js";
 import { watchSurplusPods } from "./surplus-pods.js";
-
-type ActingStep = PodStep & { action: PodAction };
+import { Throttle } from "./throttle.js";
 
 export interface Run {
   nodeName: string;
@@ -32,7 +33,6 @@ export interface Run {
 
 /** One node's steps on one workload, while they are carried out. */
 interface Batch {
-  workload: string;
   nodeName: string;
   /** Other nodes' batches of this kind may run beside it. */
   shared: boolean;
@@ -41,7 +41,7 @@ interface Batch {
   waiting: Set<string>;
 }
 
-const WORKLOADS_AT_ONCE = 16;
+const WORKLOADS_AT_ONCE = 32;
 
 /**
  * Carries out steps in the background, so that a hanging webhook holds up one workload and not the node. Each act goes
@@ -49,8 +49,10 @@ const WORKLOADS_AT_ONCE = 16;
  * workload waits until no other node is acting on it.
  */
 export class PodRunner {
-  private readonly batches = new Set<Batch>();
+  /** By workload UID. */
+  private readonly batches = new Multimap<Batch>();
   private readonly removals: Removals;
+  private readonly throttle: Throttle;
   private readonly holders: Holders;
   private readonly writes: PodWrites;
   /** By the node's memory: the last release that was written on each pod, by its UID. */
@@ -62,6 +64,7 @@ export class PodRunner {
     private readonly wake: (nodeName: string) => void,
   ) {
     this.removals = new Removals(context.clock, wake);
+    this.throttle = new Throttle(wake);
     this.holders = new Holders(context);
     this.writes = new PodWrites(context, live, this.holders);
   }
@@ -79,6 +82,7 @@ export class PodRunner {
     memory: NodeMemory,
     steps: PodStep[],
     pods: NodePods | undefined,
+    urgent = false,
   ): Map<string, ActingStep[]> {
     if (pods) this.removals.settle(nodeName, pods.pods);
     const workloadOf = ({ pod }: PodStep): string =>
@@ -86,15 +90,19 @@ export class PodRunner {
     const acting = steps.filter(
       (step): step is ActingStep => isDue(step, memory) && this.mayTake(step, workloadOf(step), nodeName),
     );
-    const batches = groupBy(acting, workloadOf);
-    let room = WORKLOADS_AT_ONCE - memory.running.size;
-    for (const [workload, batch] of batches) {
+    const begunFirst = [...groupBy(acting, workloadOf)].sort(
+      ([, a], [, b]) => Number(a.every(isOpening)) - Number(b.every(isOpening)),
+    );
+    const batches = new Map<string, ActingStep[]>();
+    for (const [workload, batch] of begunFirst) {
       const shared = batch.every(isShareable);
-      const other = [...this.batches].find(
-        (each) => each.workload === workload && (each.nodeName === nodeName || !each.shared || !shared),
+      const other = [...this.batches.get(workload)].find(
+        (each) => each.nodeName === nodeName || !each.shared || !shared,
       );
       other?.waiting.add(nodeName);
-      if (other || memory.outdated.has(workload) || room-- <= 0) batches.delete(workload);
+      if (other || memory.outdated.has(workload) || memory.running.size + batches.size >= WORKLOADS_AT_ONCE) continue;
+      if (urgent || !batch.every(isOpening) || this.throttle.hasRoom(nodeName, [...batches.values()].flat().length))
+        batches.set(workload, batch);
     }
     return batches;
   }
@@ -103,17 +111,18 @@ export class PodRunner {
     const { nodeName, memory } = run;
     memory.running.add(workload);
     const done = this.runBatch(workload, steps, run).finally(() => {
-      this.batches.delete(batch);
+      this.batches.delete(workload, batch);
       memory.running.delete(workload);
       memory.outdated.add(workload);
       for (const name of batch.waiting) this.wake(name);
     });
-    const batch: Batch = { workload, nodeName, shared: steps.every(isShareable), done, waiting: new Set([nodeName]) };
-    this.batches.add(batch);
+    const batch: Batch = { nodeName, shared: steps.every(isShareable), done, waiting: new Set([nodeName]) };
+    this.batches.add(workload, batch);
+    this.throttle.count(done, steps.length);
   }
 
   async settled(): Promise<void> {
-    await Promise.all([...this.batches].map(({ done }) => done));
+    await Promise.all(this.batches.values().map(({ done }) => done));
   }
 
   /** Nothing holds back a deletion: a deadline or a rule has overridden all counting. */
@@ -122,19 +131,29 @@ export class PodRunner {
   }
 
   private async runBatch(workload: string, steps: ActingStep[], run: Run): Promise<void> {
-    for (const [index, step] of steps.entries()) {
+    const rounds = roundsOf(steps);
+    for (const [index, round] of rounds.entries()) {
       try {
-        // The act before may have taken as long as a webhook can hang.
-        if (!(await isStillCurrent(this.live, index === 0 ? batchEvidence(steps) : [removalEvidence(step)]))) return;
+        // The round before may have taken as long as a webhook can hang.
+        const evidence = [...(index === 0 ? batchEvidence(steps) : []), ...round.map(removalEvidence)];
+        if (!(await isStillCurrent(this.live, evidence))) return;
       } catch (error) {
-        for (const unchecked of steps.slice(index)) this.noteFailure(unchecked, error, run.memory);
+        for (const unchecked of rounds.slice(index).flat()) this.noteFailure(unchecked, error, run.memory);
         return;
       }
-      // No await may come between this check and `removals.begin`, or two nodes could both pass it.
-      if (this.context.signal.aborted || !run.stillWanted() || !this.mayTake(step, workload, run.nodeName)) return;
-      if (takesPod(step)) this.removals.begin(step.pod, workload, run.nodeName);
-      if (isDue(step, run.memory)) await this.runStep(step, run);
+      if (this.context.signal.aborted || !run.stillWanted()) return;
+      const wereTaken = await Promise.all(round.map((step) => this.takeStep(step, workload, run)));
+      if (!wereTaken.every(Boolean)) return;
     }
+  }
+
+  /** False when another removal has used up what the step counted on. */
+  private async takeStep(step: ActingStep, workload: string, run: Run): Promise<boolean> {
+    // No await may come between this check and `removals.begin`, or two nodes could both pass it.
+    if (!this.mayTake(step, workload, run.nodeName)) return false;
+    if (takesPod(step)) this.removals.begin(step.pod, workload, run.nodeName);
+    if (isDue(step, run.memory)) await this.runStep(step, run);
+    return true;
   }
 
   private async runStep(step: ActingStep, run: Run): Promise<void> {
@@ -149,7 +168,8 @@ export class PodRunner {
     }
     if (!done || done.kind === "evict" || done.kind === "delete") {
       // Whether it was evicted, refused or never answered, the next decision must see the pod as it is.
-      const fresh = await this.live.refresh(PODS, pod).catch(() => pod);
+      const cached = done && this.live.peek(PODS, pod);
+      const fresh = cached && isTerminating(cached) ? cached : await this.live.refresh(PODS, pod).catch(() => pod);
       // A webhook or a proxy may answer with these codes too, and the pod then has neither changed nor gone.
       const overtaken = hasCode(failure, 404, 409) && fresh?.metadata.resourceVersion !== pod.metadata.resourceVersion;
       if (!done && !overtaken) this.noteFailure(step, failure, run.memory);
@@ -206,10 +226,4 @@ export class PodRunner {
 /** A ReplicaSet is nudged once for each state of the quotas. */
 function isDue({ action }: PodStep, { nudged }: NodeMemory): boolean {
   return action?.kind === "nudge" ? nudged.get(action.replicaSet.metadata.uid) !== action.token : action !== undefined;
-}
-
-/** `Removals` keeps these apart by counting. Giving back and plain evictions rely on no other node acting meanwhile. */
-function isShareable({ pod, action }: ActingStep): boolean {
-  if (action.kind === "giveBack" || action.kind === "delete") return false;
-  return action.kind === "evict" || action.kind === "markUnready" ? isReleased(pod) : true;
 }

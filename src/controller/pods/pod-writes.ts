@@ -109,7 +109,8 @@ export class PodWrites {
     const before = hasLeavingMark(pod) ? leavingMarkOf(pod, clock.now()) : undefined;
     if (announce) await this.patch(pod, leavingMarkPatch(announce)).catch(unlessRefused);
     try {
-      await client.evict(pod);
+      // If its kubelet restores Ready while the request is on its way, the pod is back in its Services and must stay.
+      await client.evict(pod, { unchanged: isMarkedUnready(pod) && !announce });
     } catch (error) {
       // The mark says whether the eviction may still take effect. If this write fails too, `Removals` still knows.
       const mark = isUnanswered(error) ? { ...before, evictsAt: clock.now() } : before;

@@ -27,6 +27,8 @@ export type Answer = "accepted" | "refused" | "none";
  */
 export class Removals {
   private readonly byPod = new Map<string, Removal>();
+  /** Those of `byPod` whose eviction got no answer. */
+  private readonly unanswered = new Map<string, Removal>();
   private readonly waiting = new Set<string>();
   private timer?: NodeJS.Timeout;
 
@@ -38,18 +40,20 @@ export class Removals {
   /** If the step may not go ahead, its node is woken when that may have changed. */
   allows({ pod, evidence }: PodStep, workload: string, nodeName: string): boolean {
     const now = this.clock.now();
-    for (const [uid, { sending, forgetAt }] of this.byPod) if (!sending && now >= forgetAt) this.byPod.delete(uid);
-    const others = [...this.byPod].filter(([uid]) => uid !== pod.metadata.uid);
-    const isUnanswered = ([, removal]: [string, Removal]): boolean =>
-      removal.workload === workload && removal.nodeName !== nodeName && now < (removal.unansweredUntil ?? 0);
+    const { uid } = pod.metadata;
+    const isAwaited = ([other, removal]: [string, Removal]): boolean =>
+      other !== uid &&
+      removal.workload === workload &&
+      removal.nodeName !== nodeName &&
+      now < (removal.unansweredUntil ?? 0);
     const survivors = new Map(evidence?.pods?.map((survivor) => [survivor.metadata.uid, survivor]));
-    survivors.delete(pod.metadata.uid);
-    const holds = ({ pods, spare }: Count): boolean =>
-      others.filter(([uid, removal]) => isLost(pods.get(uid), removal, now)).length +
-        Number(pods.has(pod.metadata.uid)) <=
-      spare;
+    survivors.delete(uid);
+    const holds = ({ pods, spare }: Count): boolean => this.lostAmong(pods, uid, now) + Number(pods.has(uid)) <= spare;
 
-    if (!others.some(isUnanswered) && [{ pods: survivors, spare: 0 }, ...(evidence?.counts ?? [])].every(holds))
+    if (
+      ![...this.unanswered].some(isAwaited) &&
+      [{ pods: survivors, spare: 0 }, ...(evidence?.counts ?? [])].every(holds)
+    )
       return true;
     this.waiting.add(nodeName);
     // Entries also lapse with time.
@@ -58,7 +62,9 @@ export class Removals {
   }
 
   begin({ metadata }: Pod, workload: string, nodeName: string): void {
-    this.byPod.set(metadata.uid, { ...this.byPod.get(metadata.uid), workload, nodeName, sending: true, forgetAt: 0 });
+    const earlier = this.byPod.get(metadata.uid);
+    const removal = earlier && !hasLapsed(earlier, this.clock.now()) ? earlier : {};
+    this.byPod.set(metadata.uid, Object.assign(removal, { workload, nodeName, sending: true, forgetAt: 0 }));
   }
 
   end({ metadata }: Pod, answer: Answer): void {
@@ -67,18 +73,32 @@ export class Removals {
     removal.sending = false;
     removal.forgetAt = this.clock.now() + SERVER_TIMEOUT;
     if (answer === "accepted") removal.takenAt = metadata.resourceVersion;
-    if (answer === "none") removal.unansweredUntil = removal.forgetAt;
+    if (answer === "none") {
+      removal.unansweredUntil = removal.forgetAt;
+      this.unanswered.set(metadata.uid, removal);
+    }
     this.wakeWaiting();
   }
 
   /** `pods` are those now on the node. An unanswered eviction of any other has had its effect. */
   settle(nodeName: string, pods: Pod[]): void {
-    for (const [uid, removal] of this.byPod) {
-      if (removal.nodeName !== nodeName || removal.unansweredUntil === undefined) continue;
-      if (pods.some((pod) => pod.metadata.uid === uid && isLive(pod))) continue;
+    const now = this.clock.now();
+    for (const [uid, removal] of this.byPod) if (hasLapsed(removal, now)) this.byPod.delete(uid);
+    for (const [uid, removal] of this.unanswered) {
+      const hasLanded = removal.nodeName === nodeName && !pods.some((pod) => pod.metadata.uid === uid && isLive(pod));
+      if (!hasLanded && now < (removal.unansweredUntil ?? 0)) continue;
       removal.unansweredUntil = undefined;
+      this.unanswered.delete(uid);
       this.wakeWaiting();
     }
+  }
+
+  /** How many of the pods that a decision counted, other than the one that it takes, have been taken since. */
+  private lostAmong(counted: Count["pods"], taken: string, now: number): number {
+    let lost = 0;
+    for (const uid of (counted.size < this.byPod.size ? counted : this.byPod).keys())
+      if (uid !== taken && isLost(counted.get(uid), this.byPod.get(uid), now)) lost++;
+    return lost;
   }
 
   private wakeWaiting(): void {
@@ -90,9 +110,14 @@ export class Removals {
 }
 
 /** `counted` is the pod as a decision saw it, if that decision counted on it. */
-function isLost(counted: Pod | undefined, { sending, takenAt, unansweredUntil = 0 }: Removal, now: number): boolean {
-  if (!counted) return false;
+function isLost(counted: Pod | undefined, removal: Removal | undefined, now: number): boolean {
+  if (!counted || !removal || hasLapsed(removal, now)) return false;
+  const { sending, takenAt, unansweredUntil = 0 } = removal;
   return (
     sending || now < unansweredUntil || (takenAt !== undefined && !isNewer(counted.metadata.resourceVersion, takenAt))
   );
+}
+
+function hasLapsed({ sending, forgetAt }: Removal, now: number): boolean {
+  return !sending && now >= forgetAt;
 }

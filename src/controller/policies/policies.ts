@@ -10,7 +10,6 @@ import { retirementsByPolicy } from "../../decide/rollout/roll.js";
 import { type PolicySituation, policyStatus, stageChangesAt } from "../../decide/status/policy-status.js";
 import { planUpkeep, type Upkeep } from "../../decide/triggers/trigger-upkeep.js";
 import { evaluateTriggers, nodesByPolicy, type Triggered, triggerView } from "../../decide/triggers/triggers.js";
-import { pause } from "../../kube/backoff.js";
 import { hasCode } from "../../kube/errors.js";
 import { POLICIES } from "../../kube/resources.js";
 import type { KarpenterProvider } from "../../providers/karpenter.js";
@@ -36,7 +35,7 @@ const LONGEST_REST_MS = 2000;
 export class PolicyLoop {
   private readonly queue: KeyedQueue;
   private readonly labels: LabelKeeper;
-  private restUntil = 0;
+  private workMs = 0;
 
   constructor(
     private readonly context: ControllerContext,
@@ -49,6 +48,7 @@ export class PolicyLoop {
       onError: (_key, error) => {
         if (!hasCode(error, 404, 409)) context.log.warn({ error: messageOf(error) }, "cannot reconcile the policies");
       },
+      restMs: () => Math.min(Math.max(this.workMs * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS),
       concurrency: 1,
       clock: context.clock,
       signal: context.signal,
@@ -90,22 +90,13 @@ export class PolicyLoop {
   }
 
   private async pass(): Promise<number | undefined> {
-    const { observe, signal } = this.context;
-    await pause(this.restUntil - this.context.clock.now(), signal);
-    if (signal.aborted) return undefined;
-
     const began = performance.now();
     const survey = this.survey(this.context.clock.now());
-    const work = performance.now() - began;
-    try {
-      const result = observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
-      const stageAt = await this.report(survey, result);
-      if (result?.error) throw result.error;
-      return nextInstant(0, [survey.wakeAt, stageAt]);
-    } finally {
-      this.restUntil =
-        this.context.clock.now() + Math.min(Math.max(work * REST_PER_WORK, SHORTEST_REST_MS), LONGEST_REST_MS);
-    }
+    this.workMs = performance.now() - began;
+    const result = this.context.observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
+    const stageAt = await this.report(survey, result);
+    if (result?.error) throw result.error;
+    return nextInstant(0, [survey.wakeAt, stageAt]);
   }
 
   private survey(now: number): Survey {

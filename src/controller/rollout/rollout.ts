@@ -9,7 +9,6 @@ import type { RetiringNode } from "../../decide/retirement/retiring-node.js";
 import { decideHalt, type HaltScope, type Observations, watchedMoves } from "../../decide/rollout/halt.js";
 import { retirementsByPolicy, rollState } from "../../decide/rollout/roll.js";
 import { rolloutSettings } from "../../decide/rollout/settings.js";
-import { pause } from "../../kube/backoff.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { ControllerContext } from "../runtime/context.js";
 import { KeyedQueue } from "../runtime/queue.js";
@@ -19,7 +18,7 @@ import { storeRollout } from "./rollout-status.js";
 import { ScheduleAnnouncer } from "./schedule-announcer.js";
 
 /** A rest after each pass makes a burst of pod changes one pass. A node's start does not wait for it. */
-const REST_MS = 100;
+const REST_MS = 250;
 
 /** Watches what retirements have moved, and stores in `status.rollout` whatever must halt a roll. The gates read it there. */
 export class RolloutLoop {
@@ -44,10 +43,10 @@ export class RolloutLoop {
     this.queue = new KeyedQueue({
       work: async () => {
         await this.catchUp();
-        await pause(REST_MS, context.signal);
         return this.wakeAt;
       },
       onError: (_key, error) => context.log.warn({ error: messageOf(error) }, "cannot judge the moved workloads"),
+      restMs: () => REST_MS,
       concurrency: 1,
       clock: context.clock,
       signal: context.signal,

@@ -5,7 +5,7 @@ import { LIMITS } from "../../api/limits.js";
 import { FIELD_MANAGER } from "../../api/marks.js";
 import { keyOf } from "../../api/objects.js";
 import { messageOf, plainText } from "../../api/text.js";
-import { timestamp } from "../../api/time.js";
+import { SECOND, timestamp } from "../../api/time.js";
 import { backoffMs, pause } from "../../kube/backoff.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
@@ -21,11 +21,19 @@ export interface Notice {
 
 const BACKLOG_LIMIT = 5000;
 const ATTEMPTS = 3;
+/**
+ * This many Events, with no pause between them, mean that a full node's pods are being moved. An Event costs the API
+ * server as much as an act does, so they wait for the next pause.
+ */
+const FLOOD = 10;
+const PAUSE = SECOND / 2;
+const LONGEST_DELAY = 5 * SECOND;
 
 /** Writes Events one at a time, in the background: they never delay or fail a retirement. */
 export class EventRecorder {
   private written: Promise<void> = Promise.resolve();
   private backlog = 0;
+  private streak = { count: 0, endsAt: 0 };
 
   constructor(
     private readonly client: KubeClient,
@@ -51,8 +59,10 @@ export class EventRecorder {
       lastTimestamp: timestamp(now),
       count: 1,
     };
+    this.streak = { count: now < this.streak.endsAt ? this.streak.count + 1 : 1, endsAt: now + PAUSE };
     this.backlog++;
     this.written = this.written.then(async () => {
+      await this.turnOf(now);
       for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
         try {
           await this.client.create(EVENTS, event);
@@ -71,5 +81,10 @@ export class EventRecorder {
   /** Resolves once all that was recorded so far is written, or given up. */
   flushed(): Promise<void> {
     return this.written;
+  }
+
+  private async turnOf(recordedAt: number): Promise<void> {
+    const remainingMs = (): number => Math.min(this.streak.endsAt, recordedAt + LONGEST_DELAY) - this.clock.now();
+    while (this.streak.count >= FLOOD && remainingMs() > 0) await pause(remainingMs());
   }
 }

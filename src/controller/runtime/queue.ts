@@ -5,6 +5,8 @@ export interface QueueOptions {
   /** Resolves to the next instant at which the key needs a look, if there is one. A rejection is retried with backoff. */
   work(key: string): Promise<number | undefined>;
   onError(key: string, error: unknown, failures: number): void;
+  /** How long a key rests after a run. Whatever adds it meanwhile leads to one run, after the rest. */
+  restMs?(key: string): number;
   concurrency: number;
   clock: Clock;
   signal: AbortSignal;
@@ -18,12 +20,13 @@ export class KeyedQueue {
   private readonly waiting = new Set<string>();
   private readonly running = new Map<string, Promise<void>>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
+  private readonly resting = new Map<string, NodeJS.Timeout>();
   private readonly failures = new Map<string, number>();
   private scheduled = false;
 
   constructor(private readonly options: QueueOptions) {
     options.signal.addEventListener("abort", () => {
-      for (const timer of this.timers.values()) clearTimeout(timer);
+      for (const timer of [...this.timers.values(), ...this.resting.values()]) clearTimeout(timer);
     });
   }
 
@@ -49,10 +52,11 @@ export class KeyedQueue {
       this.scheduled = false;
       for (const key of this.waiting) {
         if (this.options.signal.aborted || this.running.size >= this.options.concurrency) return;
-        if (this.running.has(key)) continue;
+        if (this.running.has(key) || this.resting.has(key)) continue;
         this.waiting.delete(key);
         const run = this.run(key).finally(() => {
           this.running.delete(key);
+          this.rest(key);
           if (this.waiting.size > 0) this.schedule();
         });
         this.running.set(key, run);
@@ -73,6 +77,16 @@ export class KeyedQueue {
       if (!this.options.signal.aborted) this.options.onError(key, error, failures);
       this.addAfter(key, backoffMs(failures, 25, 15_000));
     }
+  }
+
+  private rest(key: string): void {
+    const milliseconds = this.options.restMs?.(key) ?? 0;
+    if (milliseconds < 1 || this.options.signal.aborted) return;
+    const end = (): void => {
+      this.resting.delete(key);
+      this.schedule();
+    };
+    this.resting.set(key, setTimeout(end, milliseconds));
   }
 
   private addAfter(key: string, milliseconds: number): void {

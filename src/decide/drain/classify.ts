@@ -7,7 +7,6 @@ import { timestamp } from "../../api/time.js";
 import type { Rule } from "../../api/types.js";
 import type { Reason, Wait } from "../../api/waits.js";
 import type { Override } from "../policy/overrides.js";
-import { selects } from "../traffic/endpoints.js";
 import { consentFor, isSafeToEvict } from "./consent.js";
 import type { DrainContext, PodView } from "./model.js";
 import {
@@ -76,7 +75,7 @@ export function isPlaceholder({ pod, services, volumeClaims, budgets }: PodView)
     !runsToCompletion(pod) &&
     volumeClaims.length === 0 &&
     budgets.length === 0 &&
-    !services.some((service) => selects(service, pod))
+    services.length === 0
   );
 }
 

@@ -29,7 +29,7 @@ export interface PodView {
   /** lastcall has marked the pod unready, and this view shows it as it was before. */
   markedUnready?: boolean;
   namespaceLabels: k8s.StringMap;
-  /** Read only for a pod that may be released, or that has a negative priority. */
+  /** The Services that select the pod. Read only for a pod that may be released, or that has a negative priority. */
   services: k8s.Service[];
   networkPolicies: k8s.NetworkPolicy[];
   /** Read only while a ReplicaSet fails to create pods. */

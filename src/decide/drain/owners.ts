@@ -41,21 +41,16 @@ export function ownerRecords({ views }: NodePods, { owners }: Pick<DrainContext,
     const stored = records.get(uid);
     if (!first || (!stored && records.size >= LIMITS.owners)) continue;
     const { workload } = first;
-    const ready = servingPods(workload).length;
     const pods = group.map(({ pod }) => shortUid(pod)).sort();
     const budget =
       stored?.budget ?? group.filter(isOperatorPod).flatMap(({ budgets }) => budgets)[0]?.pdb.metadata.name;
-    if (
-      !stored &&
-      !budget &&
-      Math.max(ready, workload.replicas ?? 0) < 2 &&
-      !group.some(({ pod }) => ignoresCordon(pod))
-    )
+    const record = stored ?? { uid, ready: servingPods(workload).length, pods: pods.slice(0, PODS_PER_RECORD) };
+    const { replicas = 0 } = workload;
+    if (!stored && !budget && Math.max(record.ready, replicas) < 2 && !group.some(({ pod }) => ignoresCordon(pod)))
       continue;
-    const record = stored ?? { uid, ready, pods: pods.slice(0, PODS_PER_RECORD) };
     // Pods that turn Ready before this node has given up any belong to the count that must be reached again.
-    const untouched = workload.replicas !== undefined && record.pods.every((pod) => pods.includes(pod));
-    const highest = untouched ? Math.max(record.ready, Math.min(ready, workload.replicas ?? 0)) : record.ready;
+    const mayRise = record.ready < replicas && record.pods.every((pod) => pods.includes(pod));
+    const highest = Math.max(record.ready, mayRise ? Math.min(servingPods(workload).length, replicas) : 0);
     records.set(uid, { ...record, ready: highest, ...(budget && { budget }) });
   }
   return [...records.values()];

@@ -109,8 +109,9 @@ export function cameAfter(mark: ReleaseMark, pod: Pod): boolean {
 
 /** The fields of an annotation that holds a JSON object. Anything else has none. */
 export function annotationOf(pod: Pod, key: string): Record<string, unknown> {
+  const text = pod.metadata.annotations?.[key];
   try {
-    return { ...(JSON.parse(pod.metadata.annotations?.[key] ?? "{}") as object) };
+    return text === undefined ? {} : { ...(JSON.parse(text) as object) };
   } catch {
     return {};
   }

@@ -6,21 +6,15 @@ import type { Resource } from "../../kube/resources.js";
 import { WatchCache } from "../../kube/watch-cache.js";
 import { type Query, sliceOf } from "../../snapshot/reader.js";
 import { trimmerFor } from "../../snapshot/trim.js";
+import { NamespaceIndex, sampleOf } from "./namespace-index.js";
 
 /** What is kept of one object. Its own metadata is only what the watch needs. */
 interface Entry extends KubeObject {
-  /** The object's labels and owners as JSON. Siblings share one string. */
+  /** The object's labels and owners as JSON. */
   traits: string;
   /** The trimmed object, or its compressed JSON with one byte in each character. */
   content: KubeObject | string;
   unpacked?: WeakRef<KubeObject>;
-}
-
-/** Objects with the same labels and owners, which a query therefore takes or leaves together. */
-interface Group {
-  traits: string;
-  sample?: KubeObject;
-  entries: Set<Entry>;
 }
 
 export interface KindCacheOptions {
@@ -38,7 +32,7 @@ export class KindCache {
   /** False until the first full list has arrived. */
   isLoaded = false;
   private readonly entries: WatchCache<Entry>;
-  private readonly namespaces = new Map<string, Map<string, Group>>();
+  private readonly namespaces = new Map<string, NamespaceIndex<Entry>>();
   /** The first object seen. Objects of a kind are much alike, so it lets the others compress to a fifth. */
   private dictionary?: Buffer;
 
@@ -70,12 +64,16 @@ export class KindCache {
   }
 
   find({ namespace = "", labels, ownerUid }: Query): KubeObject[] {
+    const index = this.namespaces.get(namespace);
+    if (!index) return [];
     const slice = labels || ownerUid ? sliceOf(this.resource, { labels, ownerUid }) : undefined;
+    if (!slice && index.all) return index.all;
     const found: KubeObject[] = [];
-    for (const group of this.namespaces.get(namespace)?.values() ?? []) {
-      if (slice && !slice.includes((group.sample ??= { metadata: JSON.parse(group.traits) as Metadata }))) continue;
+    for (const group of index.candidates(labels)) {
+      if (slice && !slice.includes(sampleOf(group))) continue;
       for (const entry of group.entries) found.push(this.objectOf(entry));
     }
+    if (!slice && !this.options.compressed) index.all = found;
     return found;
   }
 
@@ -113,19 +111,15 @@ export class KindCache {
 
   private index(entry: Entry): void {
     const { namespace = "" } = entry.metadata;
-    const groups = this.namespaces.get(namespace) ?? new Map<string, Group>();
-    const group = groups.get(entry.traits) ?? { traits: entry.traits, entries: new Set() };
-    entry.traits = group.traits;
-    group.entries.add(entry);
-    this.namespaces.set(namespace, groups.set(group.traits, group));
+    const index = this.namespaces.get(namespace) ?? new NamespaceIndex();
+    this.namespaces.set(namespace, index);
+    index.add(entry);
   }
 
   private unindex(entry: Entry): void {
     const { namespace = "" } = entry.metadata;
-    const groups = this.namespaces.get(namespace);
-    const entries = groups?.get(entry.traits)?.entries;
-    entries?.delete(entry);
-    if (entries?.size === 0) groups?.delete(entry.traits);
-    if (groups?.size === 0) this.namespaces.delete(namespace);
+    const index = this.namespaces.get(namespace);
+    index?.delete(entry);
+    if (index?.isEmpty) this.namespaces.delete(namespace);
   }
 }

@@ -1,0 +1,60 @@
+// Where the time goes. With LASTCALL_BENCH_PROFILE=FOLDER, each timed stretch prints every program's CPU and the API
+// server's requests, and each controller leaves a V8 CPU profile in that folder.
+import { readFileSync } from "node:fs";
+
+const FOLDER = process.env.LASTCALL_BENCH_PROFILE;
+const CONTROL_PLANE = ["kube-apiserver", "etcd", "kube-controller-manager", "kube-scheduler"];
+const TICKS_PER_SECOND = 100;
+
+export const PROFILER_FLAGS = FOLDER ? ["--cpu-prof", "--cpu-prof-dir", FOLDER] : [];
+
+export async function timed(rig, label, work) {
+  const before = FOLDER && { requests: await requestsServed(rig), cpu: cpuSeconds(rig) };
+  const began = performance.now();
+  const result = await work();
+  const ms = performance.now() - began;
+  if (before) {
+    const cpu = growth(before.cpu, cpuSeconds(rig));
+    const requests = growth(before.requests, await requestsServed(rig));
+    console.error(`  ${label}: ${(ms / 1000).toFixed(1)} s`);
+    console.error(`    CPU seconds: ${cpu.map(([name, used]) => `${name} ${used.toFixed(1)}`).join(", ")}`);
+    console.error(`    requests of all clients: ${requests.map(([name, amount]) => `${amount} ${name}`).join(", ")}`);
+  }
+  return { result, ms };
+}
+
+/** By verb and resource, such as `POST pods/eviction`. */
+export async function requestsServed(rig) {
+  const { stdout } = await rig.sandbox.kubectl(["get", "--raw", "/metrics"]);
+  const pattern = /^apiserver_request_total\{.*resource="(\w+)".*subresource="(\w*)",verb="(\w+)".*\} (\S+)$/gm;
+  const served = new Map();
+  for (const [, resource, subresource, verb, amount] of stdout.matchAll(pattern)) {
+    const name = `${verb} ${subresource ? `${resource}/${subresource}` : resource}`;
+    served.set(name, (served.get(name) ?? 0) + Number(amount));
+  }
+  if (served.size === 0) throw new Error("the API server's metrics show no request at all");
+  return served;
+}
+
+/** The entries that grew, largest first. */
+export function growth(before, after) {
+  return [...after]
+    .map(([name, total]) => [name, total - (before.get(name) ?? 0)])
+    .filter(([, amount]) => amount > 0)
+    .sort((a, b) => b[1] - a[1]);
+}
+
+function cpuSeconds({ sandbox, controllers }) {
+  const controller = controllers.findLast((each) => each.process.running);
+  const secondsOf = (pid, field) => {
+    const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+    return (Number(fields[field]) + Number(fields[field + 1])) / TICKS_PER_SECOND;
+  };
+  const [own, ofEndedChildren] = [11, 13];
+  return new Map([
+    ...CONTROL_PLANE.map((name) => [name, secondsOf(sandbox.controlPlane.process(name).pid, own)]),
+    ["lastcall", controller ? secondsOf(controller.process.pid, own) : 0],
+    ["simulated kubelets", secondsOf(process.pid, own)],
+    ["kubectl", secondsOf(process.pid, ofEndedChildren)],
+  ]);
+}

@@ -1,0 +1,27 @@
+// A batch is one node's steps on one workload. These rules say which steps may run beside others.
+import type { PodStep } from "../../decide/drain/model.js";
+import type { PodAction } from "../../decide/surge/model.js";
+import { isReleased } from "../../decide/surge/release-marks.js";
+
+export type ActingStep = PodStep & { action: PodAction };
+
+const LARGEST_ROUND = 16;
+
+/** The step only begins a move. Its pod serves on if it has to wait, which is not so for a marked pod's eviction. */
+export function isOpening({ action }: ActingStep): boolean {
+  return action.kind === "release" || action.kind === "markUnready";
+}
+
+/** `Removals` keeps these apart by counting. Giving back and plain evictions rely on no other node acting meanwhile. */
+export function isShareable({ pod, action }: ActingStep): boolean {
+  if (action.kind === "giveBack" || action.kind === "delete") return false;
+  return action.kind === "evict" || action.kind === "markUnready" ? isReleased(pod) : true;
+}
+
+/** The steps of a round are sent together, after one fresh read. Only steps that can be taken back share a round. */
+export function roundsOf(steps: ActingStep[]): ActingStep[][] {
+  const together = steps.filter((step) => isOpening(step) && isShareable(step));
+  const rounds = steps.filter((step) => !together.includes(step)).map((step) => [step]);
+  while (together.length > 0) rounds.push(together.splice(0, LARGEST_ROUND));
+  return rounds;
+}
