@@ -2,6 +2,7 @@
 import { isReady } from "../../src/api/objects.js";
 import { isMarkedUnready } from "../../src/decide/traffic/leaving-marks.js";
 import { consistently, eventually, expect } from "../support/index.js";
+import { recordPods } from "../support/stories.js";
 import { test } from "./trial.js";
 
 const preStop = { containers: [{ name: "app", image: "app", lifecycle: { preStop: { sleep: { seconds: 1 } } } }] };
@@ -26,6 +27,31 @@ test("killed while a pod is marked, the pod serves again, and the next leader fi
   await trial.controller.restart();
   await retirement.reaches("Terminated");
   expect(apps.map((app) => app.outageMs())).toEqual([0, 0]);
+  await trial.keptItsPromises();
+});
+
+test("a pod that its kubelet makes Ready while the eviction is on its way stays, and leaves its Service again", async ({
+  trial,
+}) => {
+  const lane = await trial.lane();
+  const app = await lane.deploy({ on: ["old", "spare"] });
+  const record = recordPods(lane);
+  const reopen = trial.proxy.intercept(async ({ path, query }) => {
+    if (!path.endsWith("/eviction") || query.has("dryRun") || !reopen()) return undefined;
+    await eventually(() => isReady(app.pod("old")));
+    return undefined;
+  });
+  const { delays } = lane.sandbox.kubelets;
+  const { statusMs } = delays;
+  delays.statusMs = 5000;
+  lane.onEnd(() => (delays.statusMs = statusMs));
+  await trial.start();
+  await lane.retire("old").reaches("Terminated");
+  const evictions = trial.proxy.requests.filter(
+    ({ path, query }) => path.endsWith("/eviction") && !query.has("dryRun"),
+  );
+  expect([evictions[0].code, evictions.at(-1).code]).toEqual([409, 201]);
+  expect(record.left.map(isReady)).toEqual([false]);
   await trial.keptItsPromises();
 });
 

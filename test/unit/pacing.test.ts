@@ -1,0 +1,96 @@
+// How often nodes are decided on, and how much pod work is begun at once.
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { Pacing } from "../../src/controller/nodes/pacing.js";
+import { mayWaitFor } from "../../src/controller/nodes/status-writer.js";
+import { Throttle } from "../../src/controller/pods/throttle.js";
+import { KeyedQueue } from "../../src/controller/runtime/queue.js";
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+describe("a node's rest", () => {
+  function after(workByNode) {
+    const pacing = new Pacing();
+    for (const [node, passes] of Object.entries(workByNode)) for (const ms of passes) pacing.record(node, ms, 0);
+    return pacing;
+  }
+
+  test("grows with its own work and with the number of busy nodes, so a small node stays quick", () => {
+    expect(after({ big: [10, 10] }).restMs("big")).toBe(90);
+    const crowded = after({ big: [10, 10], other: [10, 10], small: [0.5, 0.5] });
+    expect([crowded.restMs("big"), crowded.restMs("small")]).toEqual([270, 13.5]);
+  });
+
+  test("ignores one slow pass, and is never longer than a second", () => {
+    expect(after({ node: [1, 500] }).restMs("node")).toBe(9);
+    expect(after({ node: [500, 500] }).restMs("node")).toBe(1000);
+  });
+
+  test("does not count nodes that have gone quiet", () => {
+    const pacing = after({ earlier: [10, 10] });
+    pacing.record("node", 10, 2000);
+    pacing.record("node", 10, 2000);
+    expect([pacing.restMs("node"), pacing.restMs("earlier")]).toEqual([90, 0]);
+  });
+
+  test("makes many wake-ups one run, and keeps no other key waiting", async () => {
+    const runs = [];
+    const queue = new KeyedQueue({
+      work: async (key) => void runs.push(key),
+      restMs: () => 500,
+      concurrency: 1,
+      clock: Date,
+      signal: new AbortController().signal,
+    });
+    queue.add("a");
+    await vi.advanceTimersByTimeAsync(10);
+    for (const key of ["a", "a", "b", "a"]) queue.add(key);
+    await vi.advanceTimersByTimeAsync(10);
+    expect(runs).toEqual(["a", "b"]);
+    await vi.advanceTimersByTimeAsync(2000);
+    expect(runs).toEqual(["a", "b", "a"]);
+  });
+});
+
+test.for([
+  ["a new phase", {}, { phase: "Draining" }, -Infinity],
+  ["a blocker that stalls", {}, { blockers: [{ reason: "LeavingService", stalled: true }] }, -Infinity],
+  ["another reason", {}, { blockers: [{ reason: "PodTerminating" }] }, 500],
+  [
+    "a stalled blocker's message",
+    { blockers: [{ reason: "DoNotDisrupt", stalled: true }] },
+    { blockers: [{ reason: "DoNotDisrupt", stalled: true, message: "new" }] },
+    500,
+  ],
+  ["a count", {}, { podsRemaining: 3 }, 2000],
+])("%s decides how long a status may wait", ([, before, change, expected]) => {
+  const status = { startedAt: "then", phase: "Surging", blockers: [{ reason: "LeavingService" }], ...before };
+  expect(mayWaitFor(status, { ...status, ...change })).toBe(expected);
+});
+
+describe("the throttle", () => {
+  function full() {
+    const woken = [];
+    const throttle = new Throttle((node) => woken.push(node));
+    let finish;
+    throttle.count(new Promise((resolve) => (finish = resolve)), 40);
+    expect(throttle.hasRoom("waiting", 0)).toBe(false);
+    return { throttle, woken, finish };
+  }
+
+  test("wakes a node that it turned away, once work ends", async () => {
+    const { throttle, woken, finish } = full();
+    finish();
+    await vi.advanceTimersByTimeAsync(0);
+    expect([woken, throttle.hasRoom("waiting", 39)]).toEqual([["waiting"], true]);
+  });
+
+  test("stops counting work that hangs, and gives its room back only once", async () => {
+    const { throttle, woken, finish } = full();
+    await vi.advanceTimersByTimeAsync(2000);
+    expect([woken, throttle.hasRoom("waiting", 39)]).toEqual([["waiting"], true]);
+    finish();
+    await vi.advanceTimersByTimeAsync(0);
+    expect(throttle.hasRoom("waiting", 40)).toBe(false);
+  });
+});
