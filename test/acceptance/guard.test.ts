@@ -9,7 +9,7 @@ import {
   RELEASED,
   SAFE_TO_EVICT,
 } from "../../src/api/marks.js";
-import { isMarkedUnready } from "../../src/decide/traffic/leaving-marks.js";
+import { isReady } from "../../src/api/objects.js";
 import { NAMESPACES, PODS } from "../../src/kube/resources.js";
 import {
   deferralsIn,
@@ -101,17 +101,12 @@ describe.concurrent("the eviction guard", () => {
     ]);
     const lone = await cluster.statefulSet({ on: "old" });
     await guard(cluster, apps[1].pod("old"), { evictionGuard: { scope: "Serving" } });
-    const marked = new Set<string>();
-    cluster.onEnd(
-      cluster.plane.pods.onChange((pod) => {
-        if (pod?.metadata.namespace === cluster.namespace && isMarkedUnready(pod)) marked.add(pod.metadata.uid);
-      }),
-    );
-    const helped = cluster.pods("old").filter(({ metadata }) => metadata.uid !== lone.pod().metadata.uid);
+    const { left } = recordPods(cluster);
+    const onlyPod = lone.pod().metadata.name;
     const drain = await cluster.kubectl(["drain", cluster.nodeName("old")]);
     expect(drain).toMatchObject({ code: 0, stderr: expect.stringContaining("out of its Services first") });
     await cluster.waitFor("the node to be empty", () => cluster.pods("old").length === 0);
-    expect(marked).toEqual(new Set(helped.map(({ metadata }) => metadata.uid)));
+    expect(left.filter(isReady).map(({ metadata }) => metadata.name)).toEqual([onlyPod]);
     expect(apps.map((app) => app.outageMs())).toEqual([0, 0, 0, 0]);
   });
 

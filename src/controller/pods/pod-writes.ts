@@ -78,8 +78,8 @@ export class PodWrites {
 
     // The wait starts at this write, however long the requests before it took.
     const now = clock.now();
-    const { since = now, at = now, evictsAt = now } = action.mark;
-    const mark = { ...action.mark, since: since === at ? now : since, at: now, evictsAt: evictsAt + now - at };
+    const { since = now, at = now } = action.mark;
+    const mark = { ...action.mark, since: since === at ? now : since, at: now };
     let marked: Pod;
     try {
       marked = await this.patch(pod, readinessPatch(false, mark, now));

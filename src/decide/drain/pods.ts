@@ -87,14 +87,22 @@ export interface OptOut {
   until?: number;
 }
 
-/** The opt-out now in force on a pod or a node. A duration runs from the pod's start, or from the node's creation. */
-export function optOutOf(object: KubeObject & { status?: object }, now: number): OptOut | undefined {
-  const annotations = object.metadata.annotations ?? {};
+/**
+ * The opt-out now in force on a pod or a node, among the annotations that are not `ignored`. A duration runs from the
+ * pod's start, or from the node's creation.
+ */
+export function optOutOf(
+  object: KubeObject & { status?: object },
+  now: number,
+  ignored: string[] = [],
+): OptOut | undefined {
+  const valueOf = (key: string): string | undefined =>
+    ignored.includes(key) ? undefined : object.metadata.annotations?.[key];
   const isNode = object.metadata.namespace === undefined;
   const started = parseTime(isNode ? object.metadata.creationTimestamp : (object.status as Pod["status"])?.startTime);
   const optOuts: OptOut[] = [];
   for (const annotation of [marks.DO_NOT_DISRUPT, marks.KARPENTER_DO_NOT_DISRUPT]) {
-    const value = annotations[annotation];
+    const value = valueOf(annotation);
     if (value === undefined) continue;
     const ours = annotation === marks.DO_NOT_DISRUPT;
     // Karpenter reads no duration on a Node and no days, and ignores what it cannot read. Ours then protects.
@@ -105,7 +113,7 @@ export function optOutOf(object: KubeObject & { status?: object }, now: number):
       optOuts.push({ annotation, value, until: started === undefined ? undefined : started + duration });
     }
   }
-  if (annotations[marks.SAFE_TO_EVICT] === "false") optOuts.push({ annotation: marks.SAFE_TO_EVICT, value: "false" });
+  if (valueOf(marks.SAFE_TO_EVICT) === "false") optOuts.push({ annotation: marks.SAFE_TO_EVICT, value: "false" });
   return optOuts.find(({ until }) => until === undefined) ?? optOuts[0];
 }
 

@@ -9,7 +9,7 @@ import { optOutWait } from "../drain/classify.js";
 import { FORCE_MARGIN } from "../drain/deadline.js";
 import { describeOverride, disruptionOf } from "../drain/disruptions.js";
 import type { DrainContext, NodePods, NodeVolume, PodStep, Warning } from "../drain/model.js";
-import { claimNames, isLive, type OptOut, optOutOf, podName, whyItStays } from "../drain/pods.js";
+import { claimNames, isLive, optOutOf, podName, whyItStays } from "../drain/pods.js";
 import { consentToLoss, fateOfMachine, livesOnlyOn, localVolumeWait, localVolumeWarning } from "./local-volumes.js";
 
 export interface MachineEnd {
@@ -49,7 +49,8 @@ export function judgeMachineEnd(pods: NodePods, context: DrainContext, steps: re
 
 /** A DaemonSet's or mirror pod is never evicted, so its do-not-disrupt can only mean that the machine must stay. */
 function stayingPod(pod: Pod, context: DrainContext): Partial<MachineEnd> {
-  const optOut = isLive(pod) && whyItStays(pod) ? doNotDisruptOf(pod, context.now) : undefined;
+  // The cluster autoscaler ignores its own annotation on pods that stay, and so charts set it there freely.
+  const optOut = isLive(pod) && whyItStays(pod) ? optOutOf(pod, context.now, [SAFE_TO_EVICT]) : undefined;
   if (!optOut) return {};
   const override = context.overrides.get(pod.metadata.uid);
   if (override?.force)
@@ -63,12 +64,6 @@ function stayingPod(pod: Pod, context: DrainContext): Partial<MachineEnd> {
     waits: [{ ...wait, message: `${wait.message}, and would end with the machine`, pods: [podName(pod)] }],
     wakeAt: optOut.until,
   };
-}
-
-/** The cluster autoscaler ignores its own annotation on pods that stay, and so charts set it there freely. */
-function doNotDisruptOf(pod: Pod, now: number): OptOut | undefined {
-  const { [SAFE_TO_EVICT]: _ignored, ...annotations } = pod.metadata.annotations ?? {};
-  return optOutOf({ ...pod, metadata: { ...pod.metadata, annotations } }, now);
 }
 
 function leftVolume(

@@ -3,7 +3,7 @@ import type { Node } from "../../api/k8s.js";
 import { createdAt } from "../../api/objects.js";
 import { parseTime } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
-import { isInvoluntary, isMadeByPolicy, type Occurrence, retirementFor } from "../triggers/occurrence.js";
+import { isFromTrigger, isInvoluntary, isMadeByPolicy } from "../triggers/occurrence.js";
 import { type Override, overridesOn } from "./overrides.js";
 import { type Pause, pauseOn } from "./pauses.js";
 import { governingPolicy, type Policy, resolvePolicy } from "./policy.js";
@@ -84,11 +84,4 @@ function forcingDeadline(retirement: NodeRetirement, node: Node): number | undef
   return deadline !== undefined && (deadline > createdAt(retirement) || isFromTrigger(retirement, node))
     ? deadline
     : undefined;
-}
-
-/** A trigger that was typed or copied into a manifest counts for nothing: its name does not follow from this Node's UID. */
-function isFromTrigger(retirement: NodeRetirement, node: Node): boolean {
-  if (!isMadeByPolicy(retirement)) return false;
-  const trigger = retirement.spec.trigger as Occurrence["trigger"];
-  return retirement.metadata.name === retirementFor({ node, trigger, policyName: "", reason: "" }).metadata.name;
 }

@@ -109,10 +109,7 @@ function controlPlane({ node, policy }: RetiringNode): Check {
 export function nodeOptOut({ node, urgentAt }: RetiringNode, { now }: { now: number }): { wait?: Wait } {
   // lastcall puts Karpenter's opt-out on a retiring node itself, to keep consolidation away.
   const ours = [SAFE_TO_EVICT, ...(node.metadata.annotations?.[SHIELDED]?.split(",") ?? [])];
-  const annotations = Object.fromEntries(
-    Object.entries(node.metadata.annotations ?? {}).filter(([key]) => !ours.includes(key)),
-  );
-  const optOut = optOutOf({ ...node, metadata: { ...node.metadata, annotations } }, now);
+  const optOut = optOutOf(node, now, ours);
   if (!optOut) return {};
   const message = `has the annotation ${optOut.annotation}: ${JSON.stringify(optOut.value)}`;
   const remedy = `when the node may go: kubectl annotate node ${node.metadata.name} ${optOut.annotation}-`;

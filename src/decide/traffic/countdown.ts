@@ -53,7 +53,7 @@ function beforeMark(stored: LeavingMark, delay: number, now: number): Countdown 
       next: "evict",
       abrupt: `its kubelet restored Ready sooner than the usual ${formatDuration(KUBELET_TICK)}`,
     };
-  return { next: "mark", mark: { since, at: now, tries: tries + 1, refusals, evictsAt: endOf(since, now, delay) } };
+  return { next: "mark", mark: { since, at: now, tries: tries + 1, refusals } };
 }
 
 function whileMarked(view: PodView, stored: LeavingMark, delay: number, lastMoment: number, now: number): Countdown {
@@ -68,13 +68,13 @@ function whileMarked(view: PodView, stored: LeavingMark, delay: number, lastMome
 
   if (listing) {
     const lateAt = at + Math.max(SECOND, Math.min(delay, LONGEST_UNBROKEN_WAIT) / 2);
-    const mark = now >= lateAt && !stored.late ? { ...stored, late: true, evictsAt: undefined } : undefined;
+    const mark = now >= lateAt && !stored.late ? { ...stored, late: true } : undefined;
     const wait = now >= lateAt ? stillListedWait(service) : leavingWait(service, delay);
     return { next: "wait", wait, wakeAt: nextInstant(now, [lateAt, lastMoment]), mark };
   }
   const wait = leavingWait(service, delay);
   if (stored.late) {
-    const mark = { ...stored, since: now, at: now, late: undefined, evictsAt: now + delay };
+    const mark = { ...stored, since: now, at: now, late: undefined };
     return { next: "wait", wait, wakeAt: nextInstant(now, [lastMoment]), mark };
   }
   return now >= endsAt ? { next: "evict" } : { next: "wait", wait, wakeAt: nextInstant(now, [endsAt, lastMoment]) };

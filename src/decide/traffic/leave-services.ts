@@ -170,10 +170,7 @@ class LeavingPass {
     return { ...step, action: undefined, waits: [unansweredWait(sibling, until)], wakeAt };
   }
 
-  /**
-   * The eviction is right even if all those siblings go. A kubelet that restores Ready makes a marked pod look like one of
-   * them, so without this two nodes would wait for each other.
-   */
+  /** The eviction is right even if all those siblings go. */
   private canSpare(siblings: Pod[], { evidence }: PodStep, { workload, budgets }: PodView): boolean {
     const uids = new Set(siblings.map(({ metadata }) => metadata.uid));
     if (!evidence || evidence.pods?.some(({ metadata }) => uids.has(metadata.uid))) return false;

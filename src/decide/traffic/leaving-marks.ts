@@ -25,7 +25,7 @@ export interface LeavingMark {
   refusals?: number;
   /** The EndpointSlices were slow to drop the pod, so the wait starts again once they have. */
   late?: boolean;
-  /** From this instant an eviction may be on its way. */
+  /** An eviction was sent at this instant, and may yet take the pod whatever state it is in. */
   evictsAt?: number;
 }
 

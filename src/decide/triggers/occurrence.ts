@@ -36,17 +36,21 @@ export function nameStem(node: Node): string {
   return node.metadata.name.slice(0, 200).replace(/[.-]+$/, "");
 }
 
-/** The name follows from the node and the occurrence, so creating it twice makes one retirement. */
+/** It follows from the node and the occurrence, so creating the retirement twice makes one. */
+function nameFor(node: Node, trigger: Trigger): string {
+  const digest = createHash("sha256")
+    .update(`${node.metadata.uid}/${occurrenceKey(trigger)}`)
+    .digest("hex");
+  return `${nameStem(node)}-${digest.slice(0, 8)}`;
+}
+
 export function retirementFor({ node, policyName, trigger, reason, notBefore, deadline, bootID }: Occurrence): {
   metadata: { name: string; labels: Record<string, string>; finalizers: string[] };
   spec: RetirementSpec;
 } {
-  const digest = createHash("sha256")
-    .update(`${node.metadata.uid}/${occurrenceKey(trigger)}`)
-    .digest("hex");
   return {
     metadata: {
-      name: `${nameStem(node)}-${digest.slice(0, 8)}`,
+      name: nameFor(node, trigger),
       labels: { [MADE_BY_POLICY]: "true" },
       finalizers: [UNDO_FINALIZER],
     },
@@ -64,6 +68,12 @@ export function retirementFor({ node, policyName, trigger, reason, notBefore, de
 
 export function isMadeByPolicy({ metadata, spec }: NodeRetirement): boolean {
   return spec.trigger !== undefined && metadata.labels?.[MADE_BY_POLICY] === "true";
+}
+
+/** A trigger that was typed or copied into a manifest counts for nothing: its name does not follow from this Node's UID. */
+export function isFromTrigger(retirement: NodeRetirement, node: Node): boolean {
+  const { trigger } = retirement.spec;
+  return trigger !== undefined && isMadeByPolicy(retirement) && retirement.metadata.name === nameFor(node, trigger);
 }
 
 export function isWithdrawn(retirement: NodeRetirement): boolean {
