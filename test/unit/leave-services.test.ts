@@ -289,6 +289,17 @@ test("an eviction that got no answer holds the other node's pod, with a blocker,
   expect((await play(world, 4000, { step: 2000 })).stops).toHaveLength(1);
 });
 
+test("a sibling that its kubelet has made Ready again holds no other node's pod, even under a tight budget", async () => {
+  const { world, pod, retirement } = await marked({ kind: "StatefulSet", budget: { maxUnavailable: 1 } });
+  pod.status.conditions = structuredClone(world.pods[1].status.conditions);
+  retirement.spec.paused = true;
+  world.tick(4000);
+  world.retire("b");
+  const { steps } = await firstMoves(world, "b");
+  expect(pod.metadata.annotations[LEAVING]).toBeDefined();
+  expect(steps).toMatchObject([{ action: { kind: "markUnready" } }]);
+});
+
 test("a sibling's unanswered eviction does not outlast a deadline", async () => {
   const { world } = setUp({ kind: "StatefulSet" }, {}, { deadline: timestamp(START + 40_000) });
   world.pods[1].metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(START) });
