@@ -3,10 +3,8 @@ import { messageOf } from "../../api/text.js";
 import { parseTime, SECOND } from "../../api/time.js";
 import type { NodeRetirement } from "../../api/types.js";
 import { forbiddenWait } from "../../decide/drain/attempts.js";
-import { type RetiringNode, isActive, isFinal, retiringNodeOf } from "../../decide/retirement/retiring-node.js";
+import { type RetiringNode, isActive, isFinal } from "../../decide/retirement/retiring-node.js";
 import { disruptionOf, wasForced } from "../../decide/drain/disruptions.js";
-import type { GateView } from "../../decide/retirement/gate.js";
-import { closedGates } from "../../decide/retirement/gates.js";
 import type { NodePods, PodStep } from "../../decide/drain/model.js";
 import { decideNode, type NodeDecision } from "../../decide/retirement/node.js";
 import { isWithdrawn } from "../../decide/triggers/occurrence.js";
@@ -20,6 +18,7 @@ import type { NodeMemory } from "./node-memory.js";
 import type { NodeReader } from "./node-reader.js";
 import type { Pacing } from "./pacing.js";
 import type { PodRunner } from "../pods/pod-runner.js";
+import { hasSameTerms, rereadTerms } from "./same-terms.js";
 import { letGo, protect } from "./undo-finalizer.js";
 import { mayWaitFor, type StatusWriter } from "./status-writer.js";
 import type { AdmissionQueue } from "./admission-queue.js";
@@ -219,11 +218,11 @@ export class NodeReconciler {
     if (runner.startable(nodeName, memory, steps, pods, urgent).size === 0) return undefined;
 
     if (retiring && isActive(retiring.primary)) {
-      await this.refresh(retiring);
-      if (!this.isUnchanged(retiring)) return this.context.clock.now();
+      await rereadTerms(this.context, retiring);
+      if (!hasSameTerms(this.context, retiring)) return this.context.clock.now();
       memory.moved = true;
     }
-    const stillWanted = (): boolean => !retiring || this.isUnchanged(retiring);
+    const stillWanted = (): boolean => !retiring || hasSameTerms(this.context, retiring);
     for (const [workload, batch] of runner.startable(nodeName, memory, steps, pods, urgent)) {
       runner.start(workload, batch, {
         nodeName,
@@ -248,32 +247,6 @@ export class NodeReconciler {
       events.record(RETIREMENTS, retiring.primary, { type: "Warning", reason, message: `${entry.pod} ${what}` });
   }
 
-  /** A stalled watch must not hide a pause, a deletion, a changed policy, or a new machine of the same name. */
-  private async refresh({ primary, followers, node }: RetiringNode): Promise<void> {
-    const { nodes, retirements, policies } = this.context.fleet;
-    await Promise.all([
-      nodes.refresh(node.metadata),
-      ...[primary, ...followers].map(({ metadata }) => retirements.refresh(metadata)),
-      policies.relist(),
-    ]);
-  }
-
-  /** The caches still show the node on the terms under which its steps were decided. */
-  private isUnchanged(decided: RetiringNode): boolean {
-    const { fleet, clock } = this.context;
-    const { name } = decided.node.metadata;
-    const view = {
-      now: clock.now(),
-      nodes: fleet.nodes.list(),
-      retirements: fleet.retirements.list(),
-      policies: fleet.resolvedPolicies(),
-      machineOf: () => undefined,
-      starting: [],
-    };
-    const current = retiringNodeOf(fleet.nodes.get(name), fleet.retirementsOf(name), view.policies, view.now);
-    return current !== undefined && isDeepStrictEqual(essentialsOf(current, view), essentialsOf(decided, view));
-  }
-
   /** A cordon or a release whose reply was lost may not be in the caches yet, so an undo ends on a fresh read. */
   private async dismiss(nodeName: string, due: NodeRetirement[], memory: NodeMemory): Promise<number | undefined> {
     const confirmed = due.some(isActive)
@@ -295,16 +268,6 @@ export class NodeReconciler {
       : { reason: "ProviderError", object, message, remedy };
     return true;
   }
-}
-
-/** All that the steps of a decision took for granted about the node's terms and gates. */
-function essentialsOf(retiring: RetiringNode, view: GateView): unknown[] {
-  const { node, primary, policy, deadline, overrides } = retiring;
-  const { uid, generation } = primary.metadata;
-  const closed = closedGates(retiring, view, view.now >= (retiring.urgentAt ?? Infinity)).waits.map(
-    ({ reason }) => reason,
-  );
-  return [node.metadata.uid, uid, generation, policy.spec, deadline, overrides, closed];
 }
 
 function startsNow({ retiring, statuses }: NodeDecision): boolean {
