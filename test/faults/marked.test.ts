@@ -12,10 +12,7 @@ test("killed while a pod is marked, the pod serves again, and the next leader fi
   const apps = await Promise.all([lane.deploy({ on: ["old", "spare"] }), lane.statefulSet({ on: ["old", "spare"] })]);
   const pods = apps.map((app) => app.pod("old"));
   await lane.policy({ trafficDelay: "1h" });
-  const { delays } = lane.sandbox.kubelets;
-  const { statusMs } = delays;
-  delays.statusMs = 2000;
-  lane.onEnd(() => (delays.statusMs = statusMs));
+  lane.setKubeletTick(2000);
   await trial.start();
   const retirement = lane.retire("old");
   await eventually(() => apps.every((app) => isMarkedUnready(app.pod("old"))));
@@ -41,10 +38,7 @@ test("a pod that its kubelet makes Ready while the eviction is on its way stays,
     await eventually(() => isReady(app.pod("old")));
     return undefined;
   });
-  const { delays } = lane.sandbox.kubelets;
-  const { statusMs } = delays;
-  delays.statusMs = 5000;
-  lane.onEnd(() => (delays.statusMs = statusMs));
+  lane.setKubeletTick(5000);
   await trial.start();
   await lane.retire("old").reaches("Terminated");
   const evictions = trial.proxy.requests.filter(

@@ -1,5 +1,6 @@
 // Faults aimed at the gaps between what the controller has read and what it does.
 import { describe, expect } from "vitest";
+import { DAY } from "../../src/api/time.js";
 import { PODS, RETIREMENTS } from "../../src/kube/resources.js";
 import type { Cluster } from "../support/cluster.js";
 import type { SeenRequest } from "../support/fault-proxy.js";
@@ -163,30 +164,37 @@ test("two surges of one workload are undone, and its other pods live", async ({ 
   await trial.keptItsPromises();
 });
 
-test("an eviction that lands after its connection broke does not meet another", async ({ trial }) => {
-  const lane = await openLane(trial, "old", "older", "spare");
-  await lane.statefulSet({ on: ["old", "older"] });
-  await lane.policy({ maxConcurrent: 2 });
-  await lane.holdNewPods("spare");
-  let land = () => {};
-  const late = new Promise<undefined>((resolve) => (land = () => resolve(undefined)));
-  let slow: string | undefined;
-  trial.proxy.intercept((request) => {
-    if (request.path === slow) return { kind: "reset" };
-    if (slow || !isEviction(request)) return undefined;
-    slow = request.path;
-    trial.proxy.resetConnections();
-    return late;
-  });
-  const retirements = [lane.retire("old"), lane.retire("older")];
-  await trial.start();
-  await lane.waitFor("an eviction", () => slow);
-  await consistently(() => expect(trial.proxy.requests.filter((it) => isEviction(it) && it.path !== slow)).toEqual([]));
-  land();
-  await lane.holdNewPods("spare", null);
-  await Promise.all(retirements.map((retirement) => retirement.reaches("Terminated")));
-  await trial.keptItsPromises();
-});
+test.for(["0s", "200ms"])(
+  "an eviction that lands after its connection broke does not meet another, with a delay of %s",
+  async (trafficDelay, { trial }) => {
+    const lane = await openLane(trial, "old", "older", "spare");
+    await lane.statefulSet({ on: ["old", "older"] });
+    await lane.policy({ maxConcurrent: 2, trafficDelay });
+    // The late eviction would fail on a pod that its kubelet has made Ready again.
+    lane.setKubeletTick(DAY);
+    await lane.holdNewPods("spare");
+    let land = () => {};
+    const late = new Promise<undefined>((resolve) => (land = () => resolve(undefined)));
+    let slow: string | undefined;
+    trial.proxy.intercept((request) => {
+      if (request.path === slow) return { kind: "reset" };
+      if (slow || !isEviction(request)) return undefined;
+      slow = request.path;
+      trial.proxy.resetConnections();
+      return late;
+    });
+    const retirements = [lane.retire("old"), lane.retire("older")];
+    await trial.start();
+    await lane.waitFor("an eviction", () => slow);
+    await consistently(() =>
+      expect(trial.proxy.requests.filter((it) => isEviction(it) && it.path !== slow)).toEqual([]),
+    );
+    land();
+    await lane.holdNewPods("spare", null);
+    await Promise.all(retirements.map((retirement) => retirement.reaches("Terminated")));
+    await trial.keptItsPromises();
+  },
+);
 
 test.for([
   ["an eviction", 409, "/eviction"],

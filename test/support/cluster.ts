@@ -104,6 +104,14 @@ export class Cluster {
     );
   }
 
+  /** Until the case ends, all simulated kubelets restore `Ready` this often. Not for concurrent cases. */
+  setKubeletTick(statusMs: number) {
+    const { delays } = this.sandbox.kubelets;
+    const usual = delays.statusMs;
+    delays.statusMs = statusMs;
+    this.onEnd(() => (delays.statusMs = usual));
+  }
+
   /** Pods that start on this node from now on are Ready for `after`, crash, and do so again. Null ends that. */
   async crashNewPods(name: string, after: string | null = "1s") {
     this.sandbox.kubelets.nodes.offer(

@@ -1,5 +1,6 @@
 import { GROUP } from "../../api/marks.js";
 import { groupBy } from "../../api/objects.js";
+import { OWNER_RESOURCES } from "../../decide/surge/kinds/index.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasFlag, ok, type Patient, problem, type Result } from "./check.js";
 
@@ -39,6 +40,9 @@ const TO_DECIDE: Grant[] = [
   ["networking.k8s.io", "networkpolicies", READ],
   ["storage.k8s.io", "volumeattachments", READ],
 ];
+const CUSTOM_OWNERS = OWNER_RESOURCES.map(
+  ({ apiVersion, plural }): Grant => [apiVersion.split("/")[0] ?? "", plural, READ],
+).filter(([group]) => group !== "apps");
 const TO_ACT: Grant[] = [
   [GROUP, "noderetirements", "create patch delete"],
   [GROUP, "surgeholders", "create delete"],
@@ -59,7 +63,7 @@ export function neededPermissions(setup: Setup): Permission[] {
   const optional: Grant[] = [
     ["karpenter.sh", "nodeclaims", toOwners],
     ["cluster.x-k8s.io", "machines", toOwners],
-    ["argoproj.io", "rollouts", READ],
+    ...CUSTOM_OWNERS,
   ];
   const within = (namespace: string | undefined, grants: Grant[]): Permission[] =>
     namespace ? expand(grants).map((each) => ({ ...each, namespace })) : [];

@@ -16,7 +16,7 @@ import type { ControllerContext } from "../runtime/context.js";
 import type { MachineRunner } from "../machines/machine-runner.js";
 import type { NodeMemory } from "./node-memory.js";
 import type { NodeReader } from "./node-reader.js";
-import type { Pacing } from "./pacing.js";
+import type { Rests } from "./rests.js";
 import type { PodRunner } from "../pods/pod-runner.js";
 import { hasSameTerms, rereadTerms } from "./same-terms.js";
 import { letGo, protect } from "./undo-finalizer.js";
@@ -26,7 +26,7 @@ import type { AdmissionQueue } from "./admission-queue.js";
 export interface Parts {
   reader: NodeReader;
   admission: AdmissionQueue;
-  pacing: Pacing;
+  rests: Rests;
   statuses: StatusWriter;
   pods: PodRunner;
   machines: MachineRunner;
@@ -70,7 +70,7 @@ export class NodeReconciler {
     }
     const began = performance.now();
     const decision = this.decide(nodeName, pods, memory);
-    if (pods) this.parts.pacing.record(nodeName, performance.now() - began, this.context.clock.now());
+    if (pods) this.parts.rests.record(nodeName, performance.now() - began, this.context.clock.now());
     // Check before any await. A decision made before the other nodes were cordoned still treats them as available.
     const marksAwaitedUntil = this.marksAwaitedUntil(decision, memory);
     if (await this.prepare(nodeName, decision)) return { wakeAt: this.context.clock.now() };

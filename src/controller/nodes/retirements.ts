@@ -17,7 +17,7 @@ import { MachineRunner } from "../machines/machine-runner.js";
 import { NodeMemory } from "./node-memory.js";
 import { NodeReader } from "./node-reader.js";
 import { NodeReconciler, type Parts } from "./node-reconciler.js";
-import { Pacing } from "./pacing.js";
+import { Rests } from "./rests.js";
 import { PodRunner } from "../pods/pod-runner.js";
 import { RolloutLoop } from "../rollout/rollout.js";
 import { KeyedQueue } from "../runtime/queue.js";
@@ -50,7 +50,7 @@ export class RetirementLoop {
     const wake = (key: string): void => this.queue.add(key);
     const onWatchError = ({ kind }: Resource, error: unknown): void =>
       log.warn({ kind, error: messageOf(error) }, "a watch failed, and is retried");
-    const pacing = new Pacing();
+    const rests = new Rests();
     this.queue = new KeyedQueue({
       work: (key) => this.work(key),
       // A conflict only means that someone else wrote first.
@@ -59,7 +59,7 @@ export class RetirementLoop {
           { node, error: messageOf(error) },
           "a reconcile failed, and is retried",
         ),
-      restMs: (key) => pacing.restMs(key),
+      restMs: (key) => rests.restMs(key),
       concurrency: NODES_AT_ONCE,
       clock: context.clock,
       signal,
@@ -94,7 +94,7 @@ export class RetirementLoop {
     this.parts = {
       reader,
       admission,
-      pacing,
+      rests,
       statuses,
       machines,
       pods: new PodRunner(context, this.live, wake),
@@ -121,7 +121,7 @@ export class RetirementLoop {
     this.rollout.start();
     fleet.retirements.onChange((current, previous) => {
       this.wake((current ?? previous)?.spec.nodeName, ADMISSION);
-      // A retirement with no policy stores the halt of all such retirements.
+      // A retirement with no policy stores its own halt, which stops all others that have no policy.
       if (!isDeepStrictEqual(current?.status?.rollout, previous?.status?.rollout)) this.wakeUnfinished();
     });
     fleet.nodes.onChange((current, previous) => {

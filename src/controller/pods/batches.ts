@@ -12,7 +12,10 @@ export function isOpening({ action }: ActingStep): boolean {
   return action.kind === "release" || action.kind === "markUnready";
 }
 
-/** `Removals` keeps these apart by counting. Giving back and plain evictions rely on no other node acting meanwhile. */
+/**
+ * The step may run while another node acts on the same workload, because `Removals` counts the pods that each takes.
+ * Giving back, deleting, and evicting or marking a pod that is not released need the workload to themselves.
+ */
 export function isShareable({ pod, action }: ActingStep): boolean {
   if (action.kind === "giveBack" || action.kind === "delete") return false;
   return action.kind === "evict" || action.kind === "markUnready" ? isReleased(pod) : true;

@@ -9,7 +9,10 @@ import { isMarkedUnready } from "../../decide/traffic/leaving-marks.js";
 import { BUDGETS, DEPLOYMENTS, PODS, REPLICA_SETS, type Resource, STATEFUL_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 
-/** All that a batch relies on, beside the pods that each removal does. Its own acts will change much of that. */
+/**
+ * The objects to read once, before a batch's first act, because its own acts then change them. The pods that an
+ * eviction, a deletion or an unready mark relies on are read before each round, as `removalEvidence`.
+ */
 export function batchEvidence(steps: PodStep[]): Evidence[] {
   return steps.map((step) => ({ ...step.evidence, ...(takesPod(step) && { pods: [] }) }));
 }
@@ -21,7 +24,10 @@ export function removalEvidence(step: PodStep): Evidence {
   return { pods: testsOwnVersion(step) ? relied : [step.pod, ...relied] };
 }
 
-/** A budget books an eviction before the pod's version is tested, and keeps the booking for minutes if that test fails. */
+/**
+ * The request fails if the pod has changed, so the pod need not be read first. A pod under a budget is still read
+ * before its eviction: if that fails on the pod's version, the budget counts the pod as gone for 2 minutes.
+ */
 function testsOwnVersion({ pod, action }: PodStep): boolean {
   if (action?.kind !== "evict") return action?.kind === "markUnready";
   return isMarkedUnready(pod) && action.budgetVersion === undefined;

@@ -22,7 +22,10 @@ export class NotIntercepted extends Error {
   }
 }
 
-/** Each try of a release that is undone costs a pod, so the backoff starts where six failures would have brought it. */
+/**
+ * A write that the pod does not show afterwards backs off as if it had failed this often. Each release that is undone
+ * makes the ReplicaSet start a pod and drop it again, so quick retries are costly.
+ */
 const UNDONE_FAILURES = 6;
 
 export function attemptAfter(

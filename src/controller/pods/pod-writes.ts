@@ -106,11 +106,13 @@ export class PodWrites {
 
   private async evict(pod: Pod, announce: LeavingMark | undefined): Promise<void> {
     const { client, clock } = this.context;
+    // If its kubelet restores Ready while the request is on its way, the pod is back in its Services and must stay.
+    // A lost answer needs no note either: the request can take the pod only while no sibling relies on it.
+    if (isMarkedUnready(pod)) return client.evict(pod, { unchanged: true });
     const before = hasLeavingMark(pod) ? leavingMarkOf(pod, clock.now()) : undefined;
     if (announce) await this.patch(pod, leavingMarkPatch(announce)).catch(unlessRefused);
     try {
-      // If its kubelet restores Ready while the request is on its way, the pod is back in its Services and must stay.
-      await client.evict(pod, { unchanged: isMarkedUnready(pod) && !announce });
+      await client.evict(pod);
     } catch (error) {
       // The mark says whether the eviction may still take effect. If this write fails too, `Removals` still knows.
       const mark = isUnanswered(error) ? { ...before, evictsAt: clock.now() } : before;

@@ -117,7 +117,7 @@ export class RolloutLoop {
       scopes.flatMap(({ scope, moves }) => [...(scope.holder.status?.rollout?.unhealthy ?? []), ...moves]),
     );
 
-    // One holder's failed write must not keep another from its halt.
+    // If one policy's or retirement's status cannot be written, the others' halts must still be stored.
     const outcomes = await Promise.allSettled(scopes.map(({ scope, moves }) => this.judge(scope, moves)));
     const instants = outcomes.map((outcome) => {
       if (outcome.status === "rejected") throw outcome.reason;

@@ -89,7 +89,7 @@ export function ruleFor(
   );
 }
 
-/** Lower leaves first. A system-critical pod goes last, unless a rule gives it an order. */
+/** Lower leaves first. A system-critical pod goes last, unless a rule gives it an order other than 0. */
 export function orderOf(view: PodView, policy: Policy): number {
   return ruleFor(view, policy)?.order || (isSystemCritical(view.pod) ? Number.MAX_SAFE_INTEGER : 0);
 }

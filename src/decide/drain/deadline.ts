@@ -23,7 +23,8 @@ export function urgentAt(deadline: number, policy: Policy, pods: Pod[]): number 
 
 export function deleteStep(view: PodView, note: string, disruption: "Deadline" | "DeleteRule" | "Override"): PodStep {
   const { pod } = view;
-  // The pod itself is the surplus, so that its ReplicaSet does not drop a Ready replacement in the instant between.
+  // A released pod is given back just before it is deleted, which leaves its ReplicaSet one pod too many.
+  // Naming this pod as the one to drop keeps the ReplicaSet from dropping the Ready replacement.
   const giveBack = isReleased(pod) ? { ...giveBackOf(view), surplus: [pod] } : undefined;
   return { pod, route: "delete", note, disruption, action: { kind: "delete", giveBack } };
 }

@@ -90,7 +90,7 @@ export function awaitMember(
   return { waits: [replacementWait(workload, numbers, unready, pod)], wakeAt };
 }
 
-/** Pacing: the replacements that a finished retirement caused are still starting, so no more Ready pods are taken. */
+/** The replacements that a finished retirement caused are still starting, so no more Ready pods are taken. */
 export function awaitEarlierReplacements({ pod, workload }: PodView, context: DrainContext): Wait | undefined {
   const { replicas = Infinity, pods } = workload;
   const serving = servingPods(workload).length;
@@ -99,7 +99,7 @@ export function awaitEarlierReplacements({ pod, workload }: PodView, context: Dr
   const records = recordsOf(workload, context);
   const finished = records.filter(({ retirement }) => retirement.status?.finishedAt !== undefined);
   const present = new Set(pods.filter((other) => isLive(other) && isReady(other)).map(shortUid));
-  // Retirements that are under way may each take all that their node holds.
+  // Pods that unfinished retirements have taken count as serving here, so only a finished one's gap causes a wait.
   const taken = records
     .filter((each) => !finished.includes(each))
     .flatMap(({ record }) =>
@@ -125,7 +125,10 @@ function recordsOf({ owner }: Workload, { retirements }: DrainContext): Recorded
   });
 }
 
-/** An old record binds for as long as a pod that it took has no Ready successor. Otherwise the owner was scaled down since. */
+/**
+ * Some pod that this retirement took has no Ready successor yet, so its recorded count of Ready pods must still be
+ * reached. Once all have one, a lower count only means that the owner was scaled down.
+ */
 function isStillShort({ pods }: Workload, { retirement, record }: Recorded): boolean {
   const live = pods.filter(isLive);
   const successors = live.filter((pod) => createdAt(pod) >= startOf(retirement));

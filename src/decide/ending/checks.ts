@@ -50,7 +50,7 @@ function volumesDetached({ retiring, snapshot, context }: DrainedNode): ReturnTy
   return { waits: (snapshot.pods?.attachments ?? []).map(volumeWait), wakeAt: deadAt };
 }
 
-/** An undo could save a workload that has not come back, but not by returning it to a dead node. */
+/** Keeps the machine until moved workloads are Ready again, so an undo can still help. A dead node is not kept. */
 function workloadsBack({ retiring, snapshot, ending }: DrainedNode): ReturnType<EndingCheck> {
   const deadAt = presumedDeadAt(retiring.node);
   if (snapshot.now >= (deadAt ?? Infinity)) return undefined;

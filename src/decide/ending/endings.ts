@@ -16,7 +16,10 @@ export const ENDINGS: Record<Termination, Ending> = {
   Return: repair,
 };
 
-/** When a cloud takes the machine away, it is not rebooted or handed off, whatever the policy says. */
+/**
+ * When a cloud takes the machine away, the ending is `Auto`, whatever the policy says. Only `External` and
+ * `DeleteNode` stand, and only if no provider knows the machine.
+ */
 export function endingFor(retiring: RetiringNode, machine: Machine | undefined): Ending {
   const chosen = ENDINGS[retiring.policy.termination];
   return retiring.involuntary && (machine || chosen.nodeReturns) ? auto : chosen;

@@ -47,7 +47,7 @@ export interface Ending {
   nodeReturns: boolean;
   /** It makes a Job, if the policy has a `handOff`. */
   handsOff: boolean;
-  /** For `plan`. It completes "At the end,". */
+  /** For `plan`. It completes "Once it is drained,". */
   describe(setting: { machine?: Machine; handOff?: string; node?: Node }): string;
   /** Why it could never finish on this node, so that no drain should start. */
   obstacle?(retiring: RetiringNode, handOff: string | undefined): Wait | undefined;

@@ -25,7 +25,8 @@ export function withUndo(
 ): WantedMarks {
   const declined = undoing.flatMap((retirement) => {
     const { spec, status } = retirement;
-    // Deleting a retirement whose policy is gone clears a dead end. It is no verdict on the node.
+    // A retirement whose policy is gone may be deleted only because it is stuck. The node is then not annotated
+    // as declined, so a later policy's trigger can still retire it.
     const orphaned = !policies.some(({ name }) => name === (status?.policyName ?? spec.policyName));
     return spec.trigger && isMadeByPolicy(retirement) && !isWithdrawn(retirement) && !orphaned ? [spec.trigger] : [];
   });

@@ -3,7 +3,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Node, StringMap } from "../../api/k8s.js";
 import { DECLINED, HEALTH_SEEN, PROTECTED } from "../../api/marks.js";
 
-/** Node annotation: which copy the Node has caught up with. A write-back takes it back too; a person's edit does not. */
+/**
+ * Node annotation: the revision of the saved copy that the Node's marks match. Writing back a stale Node lowers it
+ * too, so the lost marks are restored. A person who removes a mark leaves it alone, so the removal stands.
+ */
 export const MARKS_REVISION = "lastcall.dev/marks-revision";
 
 /** Each is a list, separated by commas. */

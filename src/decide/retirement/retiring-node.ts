@@ -95,7 +95,10 @@ export function retiringNodeOf(
 
 const NEVER = Number.MAX_SAFE_INTEGER;
 
-/** When this retirement could act if it were the node's only one, leaving slots and emergency stops aside. */
+/**
+ * When this retirement could act if it were the node's only one. It weighs `spec.paused`, a missing or bad policy,
+ * the deadline, `notBefore`, windows and `createdBefore`, and ignores slots and all other gates.
+ */
 function canActAt(retirement: NodeRetirement, node: Node, policies: readonly Policy[], now: number): number {
   const { policy, policyMissing, pauses, deadline, involuntary } = termsOf(node, [retirement], policies);
   const { spec } = retirement;

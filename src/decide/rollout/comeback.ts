@@ -22,7 +22,7 @@ export function comebackWaits(
   const forgivenBefore = parseTime(resumedAt) ?? 0;
   // A follower may have acted on the node before this retirement took over.
   const moves = [retiring.primary, ...retiring.followers].flatMap(({ status }) => status?.moved ?? []);
-  // A listed workload either halts the roll, or is one that the policy tolerates.
+  // A workload in `status.rollout.unhealthy` is not waited for: it already halts the roll, or is tolerated.
   const awaited = moves.filter(
     ({ uid, healthy, at }) =>
       healthy && Date.parse(at) >= forgivenBefore && !unhealthy.some((entry) => entry.uid === uid),

@@ -69,7 +69,7 @@ export function examine(move: WatchedMove, state: MovedState, watch: Watch): Exa
     const harm = now < watchedUntil(pod) ? failureOf(pod, watch) : neverStarted(pod, watch);
     return harm ? [{ pod, harm }] : [];
   });
-  // Pods that a scale-up added may fail, for all that the move is concerned.
+  // Only as many pods as before the move must be healthy, so failing pods that a scale-up added halt nothing.
   const sound = state.pods.filter((pod) => isSound(pod) && !failures.some((failure) => failure.pod === pod));
   const isShort = sound.length < expectedOf(move, state) && !state.isChanging;
   const worst = failures.find(({ harm }) => !harm.neverRan) ?? failures[0];
@@ -98,7 +98,7 @@ export function isRedeployed(move: MovedWorkload, { revision }: MovedState): boo
   return move.revision !== undefined && revision !== undefined && revision !== move.revision;
 }
 
-/** A released pod still serves, but it is the one that its replacement is compared with. */
+/** The pod serves and is not released. A released pod is about to go, and would hide a failed replacement. */
 function isSound(pod: Pod): boolean {
   return isServing(pod) && !isReleased(pod);
 }

@@ -38,7 +38,8 @@ export function giveBackOf(view: PodView): GiveBack {
   );
   const excess = workload.pods.filter(isOwn).length + returning.length - (replicaSet.spec.replicas ?? 1);
   const replacements = replacementsOf(pod, workload).filter(isOwn);
-  // A pod that was given back earlier may have had this one's replacement dropped. Its own is then older than this mark.
+  // Giving back a sibling may have dropped this pod's replacement and left the sibling's, which is older than this
+  // pod's release. So the ReplicaSet's other pods can be surplus too, the newest first.
   const others = workload.pods.filter((other) => isOwn(other) && !replacements.includes(other));
   // One that is not Ready goes first, and then one that came back to the same node.
   const worth = (other: Pod): number => 2 * Number(isReady(other)) + Number(other.spec.nodeName !== pod.spec.nodeName);

@@ -15,7 +15,7 @@ export interface Headcount {
   survivor: Pod | undefined;
   /** When the next Ready pod will have been so for minReadySeconds. */
   nextAvailableAt: number | undefined;
-  /** The next three hold no released pod. */
+  /** Live pods that are not Ready. Like `unlisted` and `onNode`, it leaves out released pods. */
   unready: Pod[];
   /** Ready, but not yet in the EndpointSlices of its Services. */
   unlisted: Pod[];

@@ -9,10 +9,13 @@ import { gracePeriod, refTo } from "../drain/pods.js";
 import { servicesToLeave } from "./exposure.js";
 import { isMarkedUnready, type LeavingMark, leavingMarkOf } from "./leaving-marks.js";
 
-/** The kubelet restores Ready this often, so no longer wait fits between two of its ticks. */
+/** The kubelet restores Ready this often, so a marked pod cannot stay out of its Services for longer. */
 const KUBELET_TICK = 10 * SECOND;
 const LONGEST_UNBROKEN_WAIT = 8 * SECOND;
-/** The second mark comes right after a tick, and normally lasts. The third allows for a probe's result in between. */
+/**
+ * How often a pod is marked unready before it is evicted anyway; long delays get more. The second mark follows the
+ * kubelet's periodic reset of Ready, and normally lasts. The third allows for a reset by a readiness probe.
+ */
 const MOST_TRIES = 3;
 const TRIES_LAPSE_AFTER = MINUTE;
 /** A webhook that accepts dry runs and refuses evictions must not keep a pod out of its Services. */

@@ -56,7 +56,7 @@ class LeavingPass {
   /** The UIDs of the pods that this pass evicts. */
   private readonly going: Set<string>;
   private readonly unanswered = new Map<string, Pod[]>();
-  /** By workload UID: how many evictions this pass has let go ahead beside those siblings. */
+  /** By workload UID: evictions that this pass allowed while a sibling's unanswered eviction may still land. */
   private readonly passed = new Map<string, number>();
 
   constructor(
@@ -147,7 +147,10 @@ class LeavingPass {
     return withBackoff({ ...step, action, evidence: undefined, tidies: true }, view, context);
   }
 
-  /** If a probe slipped through as the allowance came back, its pod would be stopped while still in its Services. */
+  /**
+   * One of the budget's pods is marked unready or is starting, so the budget may allow an eviction at any moment.
+   * An eviction that is sent only to signal an operator could then succeed, and stop a pod still in its Services.
+   */
   private isAboutToAllow(view: PodView): boolean {
     const { now, policy } = this.context;
     const isStarting = (pod: Pod): boolean => isLive(pod) && !isReady(pod) && now - createdAt(pod) < STARTS_WITHIN;

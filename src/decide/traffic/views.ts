@@ -66,7 +66,10 @@ function lessMarks({ pdb, pods }: Budget, { serving }: BudgetCount): Budget {
   return { pdb: { ...pdb, status: { ...status, currentHealthy, disruptionsAllowed } }, pods };
 }
 
-/** The API server lets most unready pods past their budget, so this is what keeps the budget's say over a marked one. */
+/**
+ * The budget as if this pod, which lastcall marked unready, were still Ready. The API server lets most unready pods
+ * past their budget, so lastcall must check the budget itself before it evicts the pod.
+ */
 function withPod({ pdb, pods }: Budget, pod: Pod, { serving }: BudgetCount): Budget {
   const { status } = pdb;
   if (!status || conditionOf(pdb, "DisruptionAllowed")?.reason === "SyncFailed") return { pdb, pods };

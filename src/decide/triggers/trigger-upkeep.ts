@@ -43,7 +43,8 @@ export function planUpkeep(input: UpkeepInput): Upkeep {
     const stillDue = node && (due.get(node.metadata.name) ?? []);
     const isDue = stillDue?.some((occurrence) => isOf(retirement, occurrence)) ?? false;
     const why = isFinished(retirement) ? undefined : whyWithdrawn(retirement, input.policies, stillDue);
-    // One that is being withdrawn for another occurrence does not delay that one, so an edited roll is queued at once.
+    // A retirement that is being withdrawn, and whose occurrence is no longer due, does not count as existing.
+    // So after a trigger is edited, the node's new retirement is made in the same pass.
     if (node && (!why || isDue)) onLiveNodes.push(retirement);
     if (retirement.metadata.deletionTimestamp) continue;
     if (why) upkeep.withdraw.push({ retirement, why });
@@ -77,7 +78,10 @@ function unmade(occurrences: Occurrence[], existing: NodeRetirement[]): Occurren
   });
 }
 
-/** The absence of an occurrence proves nothing for a cloud's event, or under a policy with a bad field. */
+/**
+ * Whether finding no occurrence shows that the retirement's cause is over. It does not for a cloud's event, which has
+ * no detector, or under a policy with a bad field, whose detectors do not run.
+ */
 function isSeenToBeOver({ spec }: NodeRetirement, policies: readonly Policy[]): boolean {
   const faulty = policies.some(({ name, problems }) => name === spec.policyName && problems.length > 0);
   return kindOf(spec.trigger?.type)?.detector !== undefined && !faulty;

@@ -6,6 +6,9 @@ import { replicaSetKind } from "./replica-set.js";
 
 const KINDS: WorkloadKind[] = [deploymentKind, argoRolloutKind];
 
+/** The owners that lastcall reads, and so needs the rights to. */
+export const OWNER_RESOURCES = KINDS.flatMap(({ resource }) => resource ?? []);
+
 /** The kind of a ReplicaSet's top owner. */
 export function kindOf(top: OwnerReference | undefined): WorkloadKind {
   const known = KINDS.find(({ resource }) => resource?.kind === top?.kind && resource?.apiVersion === top?.apiVersion);

@@ -5,7 +5,10 @@ import type { ObjectVersion, Workload } from "../model.js";
 export interface WorkloadKind {
   /** The owner to read. Undefined: nothing is known of it but its ReplicaSets. */
   resource?: ObjectVersion["resource"];
-  /** Budgets count a ReplicaSet's pods under this owner, so it can control a released pod. Others need a SurgeHolder. */
+  /**
+   * The owner itself controls a released pod. Only a Deployment can, because budgets would count any other owner's
+   * pods twice. For every other kind, a SurgeHolder controls the pod.
+   */
   adoptsPods: boolean;
   /** Why the owner's own settings rule out a second pod. */
   forbidsSurge?(owner: Replicated): string | undefined;

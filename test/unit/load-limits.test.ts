@@ -1,6 +1,6 @@
 // How often nodes are decided on, and how much pod work is begun at once.
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { Pacing } from "../../src/controller/nodes/pacing.js";
+import { Rests } from "../../src/controller/nodes/rests.js";
 import { mayWaitFor } from "../../src/controller/nodes/status-writer.js";
 import { Throttle } from "../../src/controller/pods/throttle.js";
 import { KeyedQueue } from "../../src/controller/runtime/queue.js";
@@ -10,9 +10,9 @@ afterEach(() => void vi.useRealTimers());
 
 describe("a node's rest", () => {
   function after(workByNode) {
-    const pacing = new Pacing();
-    for (const [node, passes] of Object.entries(workByNode)) for (const ms of passes) pacing.record(node, ms, 0);
-    return pacing;
+    const rests = new Rests();
+    for (const [node, passes] of Object.entries(workByNode)) for (const ms of passes) rests.record(node, ms, 0);
+    return rests;
   }
 
   test("grows with its own work and with the number of busy nodes, so a small node stays quick", () => {
@@ -27,10 +27,10 @@ describe("a node's rest", () => {
   });
 
   test("does not count nodes that have gone quiet", () => {
-    const pacing = after({ earlier: [10, 10] });
-    pacing.record("node", 10, 2000);
-    pacing.record("node", 10, 2000);
-    expect([pacing.restMs("node"), pacing.restMs("earlier")]).toEqual([90, 0]);
+    const rests = after({ earlier: [10, 10] });
+    rests.record("node", 10, 2000);
+    rests.record("node", 10, 2000);
+    expect([rests.restMs("node"), rests.restMs("earlier")]).toEqual([90, 0]);
   });
 
   test("makes many wake-ups one run, and keeps no other key waiting", async () => {

@@ -1,6 +1,9 @@
 import { SECOND } from "../../api/time.js";
 
-/** Decisions then take about a tenth of the thread, which leaves it free for acts and for the guard's answers. */
+/**
+ * A node rests this many times as long as its decision took, times the number of busy nodes. Decisions then take
+ * about a tenth of the main thread, and leave the rest for requests and for the guard's judgements.
+ */
 const REST_PER_WORK = 9;
 const LONGEST_REST = SECOND;
 /** A node that has not been decided on for this long no longer competes for the thread. */
@@ -17,7 +20,7 @@ interface Pass {
  * How long a node rests between two decisions. The pods of a full node, or of a large workload, change faster than they
  * can be decided on, and a rest lets one decision take in many changes. The caches stay current meanwhile.
  */
-export class Pacing {
+export class Rests {
   /** By node name, the least recent first. */
   private readonly passes = new Map<string, Pass>();
 
