@@ -1,9 +1,11 @@
-// How often nodes are decided on, and how much pod work is begun at once.
+// How often nodes are decided on, how much pod work is begun at once, and which writes may wait.
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { Rests } from "../../src/controller/nodes/rests.js";
 import { mayWaitFor } from "../../src/controller/nodes/status-writer.js";
 import { Throttle } from "../../src/controller/pods/throttle.js";
+import { EventRecorder } from "../../src/controller/runtime/events.js";
 import { KeyedQueue } from "../../src/controller/runtime/queue.js";
+import { PODS, RETIREMENTS } from "../../src/kube/resources.js";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -92,5 +94,48 @@ describe("the throttle", () => {
     finish();
     await vi.advanceTimersByTimeAsync(0);
     expect(throttle.hasRoom("waiting", 40)).toBe(false);
+  });
+});
+
+describe("an Event", () => {
+  /** The recorder's clock stands still until the test moves it. */
+  function recorderAfter(acts) {
+    vi.useRealTimers();
+    const [written, clock] = [[], { time: 0, now: () => clock.time }];
+    const client = { create: async (_resource, { reason }) => void written.push(reason) };
+    const events = new EventRecorder(client, { info() {} }, clock);
+    for (let act = 0; act < acts; act++) events.noteAct();
+    const record = (resource, type, reason) =>
+      events.record(resource, { metadata: { name: "a" } }, { type, reason, message: "" });
+    return { events, record, written, clock };
+  }
+
+  test("about a pod waits for a pause in a flood of acts, and holds up no warning and no retirement's", async () => {
+    const { events, record, written, clock } = recorderAfter(10);
+    record(PODS, "Normal", "Evicted");
+    record(PODS, "Warning", "Forced");
+    record(RETIREMENTS, "Normal", "Drained");
+    await vi.waitFor(() => expect(written).toEqual(["Forced", "Drained"]));
+    clock.time = 500;
+    await events.flushed();
+    expect(written).toEqual(["Forced", "Drained", "Evicted"]);
+  });
+
+  test("is written after 15 s even if the flood goes on", async () => {
+    const { events, record, written, clock } = recorderAfter(10);
+    record(PODS, "Normal", "Evicted");
+    while (clock.time < 15_000) {
+      clock.time += 250;
+      events.noteAct();
+    }
+    await events.flushed();
+    expect(written).toEqual(["Evicted"]);
+  });
+
+  test("does not wait beside a few acts", async () => {
+    const { events, record, written } = recorderAfter(9);
+    record(PODS, "Normal", "Evicted");
+    await events.flushed();
+    expect(written).toEqual(["Evicted"]);
   });
 });

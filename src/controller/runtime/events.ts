@@ -9,7 +9,7 @@ import { SECOND, timestamp } from "../../api/time.js";
 import { backoffMs, pause } from "../../kube/backoff.js";
 import type { KubeClient } from "../../kube/client.js";
 import { hasCode } from "../../kube/errors.js";
-import { EVENTS, type Resource } from "../../kube/resources.js";
+import { EVENTS, PODS, type Resource } from "../../kube/resources.js";
 
 export interface Notice {
   type: "Normal" | "Warning";
@@ -22,16 +22,17 @@ export interface Notice {
 const BACKLOG_LIMIT = 5000;
 const ATTEMPTS = 3;
 /**
- * This many Events, with no pause between them, mean that a full node's pods are being moved. An Event costs the API
- * server as much as an act does, so they wait for the next pause.
+ * This many acts on pods, with no pause between them, mean that a full node is being emptied. An Event costs the API
+ * server as much as an act does, so pods' Normal Events then wait for the next pause.
  */
 const FLOOD = 10;
 const PAUSE = SECOND / 2;
-const LONGEST_DELAY = 5 * SECOND;
+const LONGEST_DELAY = 15 * SECOND;
 
-/** Writes Events one at a time, in the background: they never delay or fail a retirement. */
+/** Writes Events in the background: they never delay or fail a retirement. */
 export class EventRecorder {
-  private written: Promise<void> = Promise.resolve();
+  /** Two lines, each written one at a time, so that a warning never waits behind pods' Normal Events. */
+  private readonly lines = { routine: Promise.resolve(), prompt: Promise.resolve() };
   private backlog = 0;
   private streak = { count: 0, endsAt: 0 };
 
@@ -59,10 +60,10 @@ export class EventRecorder {
       lastTimestamp: timestamp(now),
       count: 1,
     };
-    this.streak = { count: now < this.streak.endsAt ? this.streak.count + 1 : 1, endsAt: now + PAUSE };
+    const line = resource === PODS && type === "Normal" ? "routine" : "prompt";
     this.backlog++;
-    this.written = this.written.then(async () => {
-      await this.turnOf(now);
+    this.lines[line] = this.lines[line].then(async () => {
+      if (line === "routine") await this.turnOf(now);
       for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
         try {
           await this.client.create(EVENTS, event);
@@ -78,9 +79,15 @@ export class EventRecorder {
     });
   }
 
+  /** A request that moves a pod is being sent. */
+  noteAct(): void {
+    const now = this.clock.now();
+    this.streak = { count: now < this.streak.endsAt ? this.streak.count + 1 : 1, endsAt: now + PAUSE };
+  }
+
   /** Resolves once all that was recorded so far is written, or given up. */
-  flushed(): Promise<void> {
-    return this.written;
+  async flushed(): Promise<void> {
+    await Promise.all(Object.values(this.lines));
   }
 
   private async turnOf(recordedAt: number): Promise<void> {
