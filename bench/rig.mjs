@@ -7,6 +7,7 @@ import { reservePort } from "../dist/sandbox/ports.js";
 import { OwnedProcess } from "../dist/sandbox/process.js";
 import { Sandbox } from "../dist/sandbox/sandbox.js";
 import { waitFor } from "../dist/sandbox/wait.js";
+import { startAsPod } from "./as-pod.mjs";
 import { PROFILER_FLAGS } from "./profile.mjs";
 
 const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
@@ -48,6 +49,8 @@ export async function withRig(use) {
 
 class Rig {
   controllers = [];
+  /** Controllers get a service account's files, and no kubeconfig. That needs user namespaces. */
+  asPod = false;
 
   constructor(sandbox) {
     this.sandbox = sandbox;
@@ -56,7 +59,21 @@ class Rig {
   }
 
   async startController(...flags) {
-    const controller = new Controller(this.sandbox.kubeconfig, flags);
+    const args = [
+      ...PROFILER_FLAGS,
+      MAIN,
+      "controller",
+      "--namespace",
+      OWN_NAMESPACE,
+      "--listen",
+      "127.0.0.1:0",
+      ...flags,
+    ];
+    const controller = new Controller(
+      this.asPod
+        ? await startAsPod(this.sandbox, args)
+        : new OwnedProcess(process.execPath, [...args, "--kubeconfig", this.sandbox.kubeconfig]),
+    );
     this.controllers.push(controller);
     await controller.ready;
     return controller;
@@ -141,21 +158,9 @@ export const CONTAINER = {
 };
 
 class Controller {
-  constructor(kubeconfig, flags) {
+  constructor(started) {
     const began = performance.now();
-    const args = [
-      ...PROFILER_FLAGS,
-      MAIN,
-      "controller",
-      "--kubeconfig",
-      kubeconfig,
-      "--namespace",
-      OWN_NAMESPACE,
-      "--listen",
-      "127.0.0.1:0",
-      ...flags,
-    ];
-    this.process = new OwnedProcess(process.execPath, args);
+    this.process = started;
     this.ready = until("the controller to be ready", () => {
       if (!this.process.running) throw new Error(`the controller stopped: ${this.process.lastWords()}`);
       return this.process.stdout.includes('"msg":"ready"');

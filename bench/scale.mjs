@@ -169,6 +169,7 @@ async function atRest(rig, old, apps) {
 
 export function scale() {
   return withRig(async (rig) => {
+    rig.asPod = true;
     const { old, apps } = await build(rig);
     await addPods(rig, apps.length, 3000);
     const small = await footprint(rig, old);
