@@ -3,7 +3,7 @@ import { keyOf } from "../../api/objects.js";
 import { messageOf } from "../../api/text.js";
 import { SECOND } from "../../api/time.js";
 import { isLive } from "../../decide/drain/pods.js";
-import { survivorPatch } from "../../decide/surge/patches.js";
+import { clearSurplusPatch } from "../../decide/surge/patches.js";
 import { SURPLUS, surplusMarkOf } from "../../decide/surge/release-marks.js";
 import { PODS } from "../../kube/resources.js";
 import { WatchCache } from "../../kube/watch-cache.js";
@@ -30,7 +30,7 @@ export async function watchSurplusPods({ client, clock, log, signal }: Controlle
     const dueAt = surplusMarkOf(pod).at + DROPPED_WITHIN;
     // A time further off than any that we set is forged.
     if (clock.now() < dueAt && dueAt <= clock.now() + 2 * DROPPED_WITHIN) return dueAt;
-    const patched = await client.patchUnchanged(PODS, pod, survivorPatch(pod));
+    const patched = await client.patchUnchanged(PODS, pod, clearSurplusPatch(pod));
     if (patched.metadata.labels?.[SURPLUS] !== undefined) throw new WriteUndone();
     return undefined;
   };

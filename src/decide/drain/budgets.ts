@@ -92,6 +92,11 @@ export function isOwnBudget(budget: Budget, workload: Workload): boolean {
   return budget.pods.every(({ metadata }) => own.has(metadata.uid));
 }
 
+/** A budget of the workload's own keeps two or more of its pods, so none is the last, wherever they run. */
+export function budgetKeepsTwo({ budgets: [budget], workload }: PodView): boolean {
+  return budget !== undefined && (budget.pdb.status?.desiredHealthy ?? 0) >= 2 && isOwnBudget(budget, workload);
+}
+
 const uidsOf = memoize(({ pods }: Workload) => new Set(pods.map(({ metadata }) => metadata.uid)));
 
 /** The API server refuses any eviction of a running pod under more than one budget. */

@@ -15,6 +15,7 @@ import {
   type Allowances,
   allowanceOf,
   budgetWait,
+  budgetKeepsTwo,
   isOwnBudget,
   leavesNoSlack,
   overlapOf,
@@ -71,9 +72,9 @@ export class WorkloadPass {
     const plainly = move.surge === "Never" ? move.consent : this.betterEvicted(view);
     if (plainly) return stable ? this.evictBeside(view, move, stable, plainly) : this.oneAtATime(view, move, plainly);
 
-    const survivor = stable ?? this.survivorKeptByBudget(view);
-    const need = survivor ? this.needForSurge(view, move) : "no other pod would stay Ready";
-    if (survivor && !need) return this.evictBeside(view, move, survivor, "other pods stay Ready");
+    const standIn = stable ?? (budgetKeepsTwo(view) ? this.othersServing(view).at(-1) : undefined);
+    const need = standIn ? this.needForSurge(view, move) : "no other pod would stay Ready";
+    if (standIn && !need) return this.evictBeside(view, move, standIn, "other pods stay Ready");
     if (budget && !surgeWouldSatisfy(budget) && !this.context.urgent)
       return { pod, route: "blocked", waits: [budgetWait(budget, view)] };
     const failure = this.context.foresee ? foreseenSurgeFailure(view, this.context) : undefined;
@@ -117,14 +118,6 @@ export class WorkloadPass {
     return wouldWait ? "the deadline is near" : undefined;
   }
 
-  /** Every pod is on a retiring node, but a budget of its own keeps two or more serving: none will be the last. */
-  private survivorKeptByBudget(view: PodView): Pod | undefined {
-    const [budget] = view.budgets;
-    if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2 || !isOwnBudget(budget, this.workload))
-      return undefined;
-    return this.othersServing(view).at(-1);
-  }
-
   private betterEvicted(view: PodView): string | undefined {
     const conflict = placementConflict(view, this.context.nodes);
     if (!conflict) return undefined;
@@ -146,13 +139,13 @@ export class WorkloadPass {
     return wait && { pod: view.pod, route: "blocked", waits: [wait] };
   }
 
-  private evictBeside(view: PodView, move: Move, survivor: Pod, note: string): PodStep {
+  private evictBeside(view: PodView, move: Move, standIn: Pod, note: string): PodStep {
     const { pod } = view;
     if (isSettling(this.workload)) return { pod, route: "evict", note, waits: [rolloutWait(this.workload)] };
     const unpaced = move.override !== undefined || this.context.urgent || this.context.isDeferred(pod);
     const pacing = unpaced ? undefined : awaitEarlierReplacements(view, this.context);
     if (pacing) return { pod, route: "evict", note, waits: [pacing] };
-    return this.stranded(view, move) ?? this.evict(view, note, { pods: [survivor] });
+    return this.stranded(view, move) ?? this.evict(view, note, { pods: [standIn] });
   }
 
   private oneAtATime(view: PodView, move: Move, note: string): PodStep {

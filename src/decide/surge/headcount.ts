@@ -4,6 +4,7 @@ import { byName, isReady } from "../../api/objects.js";
 import { nextInstant } from "../../api/time.js";
 import type { DrainContext } from "../drain/model.js";
 import { availableAt, isLive, isServing } from "../drain/pods.js";
+import { isSurvivor } from "../drain/survivors.js";
 import { isInService } from "../traffic/endpoints.js";
 import type { Workload } from "./model.js";
 import { isReleased } from "./release-marks.js";
@@ -11,8 +12,8 @@ import { isReleased } from "./release-marks.js";
 export interface Headcount {
   /** By UID: Available pods that can replace one on this node, and the serving pods that are themselves to be moved. */
   serving: Map<string, Pod>;
-  /** One of the Available pods. It is one that stays, if any does. */
-  survivor: Pod | undefined;
+  /** An Available pod that takes over from a released one: a survivor if there is one, else a pod that moves later. */
+  standIn: Pod | undefined;
   /** When the next Ready pod will have been so for minReadySeconds. */
   nextAvailableAt: number | undefined;
   /** Live pods that are not Ready. Like `unlisted` and `onNode`, it leaves out released pods. */
@@ -53,6 +54,6 @@ function count(workload: Workload, context: DrainContext): Headcount {
   }
   for (const pod of available) found.serving.set(pod.metadata.uid, pod);
   found.unready.sort(byName);
-  const survivor = available.find((pod) => !context.isLeaving(pod)) ?? available[0];
-  return { ...found, survivor, nextAvailableAt: nextInstant(now, times) };
+  const standIn = available.find((pod) => isSurvivor(pod, workload, context)) ?? available[0];
+  return { ...found, standIn, nextAvailableAt: nextInstant(now, times) };
 }

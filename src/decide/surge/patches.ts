@@ -58,7 +58,7 @@ export function surplusPatch(pod: Pod, now: number): PodPatch {
 }
 
 /** Undoes `surplusPatch`. A cost that someone has set since then stays. */
-export function survivorPatch(pod: Pod): PodPatch {
+export function clearSurplusPatch(pod: Pod): PodPatch {
   const cost = isChosenAsSurplus(pod) && { [marks.DELETION_COST]: surplusMarkOf(pod).cost ?? null };
   return { metadata: { labels: { [SURPLUS]: null }, annotations: { [SURPLUS]: null, ...cost } } };
 }

@@ -5,7 +5,7 @@ import { createdAt } from "../../api/objects.js";
 import { plainText } from "../../api/text.js";
 import { formatDuration, MINUTE, nextInstant, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
-import { type Allowances, budgetWait, isOwnBudget, overlapOf } from "../drain/budgets.js";
+import { type Allowances, budgetKeepsTwo, budgetWait, overlapOf } from "../drain/budgets.js";
 import { hasComeBack } from "../drain/classify.js";
 import type { DrainContext, PodStep, PodView } from "../drain/model.js";
 import { failureOfPod, isServing, shortUid } from "../drain/pods.js";
@@ -92,8 +92,10 @@ export function continueSurge(view: PodView, going: Set<Pod>, allowances: Allowa
   const { serving } = headcount;
   const leaving = new Set([pod, ...going].map(({ metadata }) => metadata.uid).filter((uid) => serving.has(uid)));
   const spare = serving.size - Math.min(mark.serving, workload.replicas ?? 1);
-  const survivor = headcount.survivor ?? (mark.early ? keptByBudget(view, serving, leaving) : undefined);
-  if (!survivor || leaving.size > spare) return awaitReplacement(view, headcount, context);
+  const isStaying = ({ metadata }: Pod): boolean => !leaving.has(metadata.uid);
+  const standIn =
+    headcount.standIn ?? (mark.early && budgetKeepsTwo(view) ? [...serving.values()].findLast(isStaying) : undefined);
+  if (!standIn || leaving.size > spare) return awaitReplacement(view, headcount, context);
 
   const [budget] = budgets;
   const refusal = overlapOf(view) ?? (budget && !allowances.has(view) ? budgetWait(budget, view) : undefined);
@@ -107,18 +109,8 @@ export function continueSurge(view: PodView, going: Set<Pod>, allowances: Allowa
     pod,
     route: "surge",
     action: { kind: "evict", budgetVersion: budget?.pdb.metadata.resourceVersion },
-    evidence: { pods: [survivor], counts: [{ pods: serving, spare }] },
+    evidence: { pods: [standIn], counts: [{ pods: serving, spare }] },
   };
-}
-
-/** A budget that keeps two or more of this workload's own pods lets none be the last, wherever they run. */
-function keptByBudget(
-  { workload, budgets: [budget] }: PodView,
-  serving: Headcount["serving"],
-  leaving: Set<string>,
-): Pod | undefined {
-  if (!budget || (budget.pdb.status?.desiredHealthy ?? 0) < 2 || !isOwnBudget(budget, workload)) return undefined;
-  return [...serving.values()].findLast(({ metadata }) => !leaving.has(metadata.uid));
 }
 
 function awaitReplacement(view: PodView, headcount: Headcount, context: DrainContext): PodStep {
