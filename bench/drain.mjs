@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { BUDGETS, NAMESPACES, PODS } from "../dist/kube/resources.js";
 import { WatchCache } from "../dist/kube/watch-cache.js";
 import { timed } from "./profile.mjs";
-import { median, range, repeat, RUNS, until, withRig } from "./rig.mjs";
+import { median, range, repeat, RUNS, say, until, withRig } from "./rig.mjs";
 
 /** For figures that the default delay of 3 s would otherwise dominate. */
 const NO_DELAY = { trafficDelay: "0s" };
@@ -43,6 +43,7 @@ async function timeDrain(rig, name, shapes, drain, policy) {
       return { ms, down: rig.servicesDown(apps) };
     }),
   );
+  say(`  ${name}, each run: ${runs.map(({ ms }) => seconds(ms)).join(", ")}`);
   return {
     ms: median(runs.map(({ ms }) => ms)),
     down: median(runs.map(({ down }) => down)),
