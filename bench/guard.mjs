@@ -105,6 +105,13 @@ async function failedOpen(rig) {
   return [...series].reduce((sum, [, amount]) => sum + Number(amount), 0);
 }
 
+/** What the API server logged about each call that failed open, without the address, which holds the token. */
+function reasonsForFailingOpen(rig) {
+  const { stderr } = rig.sandbox.controlPlane.process("kube-apiserver");
+  const lines = stderr.matchAll(/^W\d+ (\S+) .*failing open eviction\.lastcall\.dev.*": (.*)$/gm);
+  return [...lines].map(([, time, reason]) => `${time} ${reason}`);
+}
+
 /** One `kubectl drain` for each node, all at once. */
 async function drainAtOnce(rig, [nodes, podsEach], scope) {
   await rig.addNamespace("shop");
@@ -129,6 +136,7 @@ async function drainAtOnce(rig, [nodes, podsEach], scope) {
     await failedOpen(rig),
     await answersOf(controller),
   ];
+  for (const reason of reasonsForFailingOpen(rig)) say(`  failed open: ${reason}`);
   return {
     work: `\`kubectl drain\` on ${nodes} nodes of ${podsEach} single replicas at once, scope ${scope} (one run)`,
     result: `${down} Services down, ${open} answers too late and ${unjudged} unjudged; ${deferred} deferred and ${busy} busy answers, in ${Math.round(ms / 1000)} s`,
