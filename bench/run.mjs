@@ -7,11 +7,24 @@ import { burst, guard } from "./guard.mjs";
 import { karpenter } from "./karpenter.mjs";
 import { RUNS, say } from "./rig.mjs";
 import { roll } from "./roll.mjs";
-import { scale } from "./scale.mjs";
+import { scale, scaleAtRest } from "./scale.mjs";
 import { sharedWorkload } from "./shared-workload.mjs";
 import { takeover } from "./takeover.mjs";
 
-const DEFAULT = { budget, wide, reaction, takeover, roll, guard, burst, sharedWorkload, scale, files, audit };
+const DEFAULT = {
+  budget,
+  wide,
+  reaction,
+  takeover,
+  roll,
+  guard,
+  burst,
+  sharedWorkload,
+  scale,
+  scaleAtRest,
+  files,
+  audit,
+};
 // `karpenter` needs the programs in LASTCALL_PEERS, so it runs only when it is named.
 const ALL = { ...DEFAULT, karpenter };
 

@@ -101,17 +101,17 @@ async function shareOfCore(controller) {
   return median(shares);
 }
 
-/** `busy` is the footprint with retirements under way. The cluster is as `atRest` left it. */
-async function withGuard(rig, busy) {
+/** The cluster is as `atRest` left it. */
+async function atRestWithGuard(rig) {
   const controller = await startWithGuard(rig, "--leader-elect");
   await delay(30_000);
   const share = await shareOfCore(controller);
-  const peak = mebibytes(Math.max(busy.bytes, peakBytes(controller)));
+  const peak = mebibytes(peakBytes(controller));
   await controller.stop();
   return {
-    work: "1,000 nodes and 30,000 pods, with the guard on",
-    result: `${peak} MiB at the peak, with 20 retirements under way; ready in ${(busy.readyMs / 1000).toFixed(1)} s; ${share.toFixed(1)}% of a core at rest`,
-    target: "at most 250 MiB; under 5% at rest",
+    work: "The same, with the guard on",
+    result: `${share.toFixed(1)}% of a core; ${peak} MiB at the peak`,
+    target: "under 5%; at most 250 MiB",
     holds: peak <= 250 && share < 5,
   };
 }
@@ -160,7 +160,7 @@ async function atRest(rig, old, apps) {
   const writes = growth(before, await requestsServed(rig)).filter(([name]) => !/^(GET|LIST|WATCH) /.test(name));
   await controller.stop();
   return {
-    work: "The same at rest, with 1,000 finished and 20 Blocked",
+    work: "1,000 nodes and 30,000 pods at rest, with 1,000 finished and 20 Blocked retirements",
     result: `${share.toFixed(1)}% of a core; writes in ${RUNS * REST_SECONDS} s: ${writes.map(([name, amount]) => `${amount} ${name}`).join(", ")}`,
     target: "under 2%; only the Lease and slow eviction retries",
     holds: share < 2 && writes.every(([name]) => / (leases|pods\/eviction)$/.test(name)),
@@ -183,10 +183,25 @@ export function scale() {
     };
     say(`  ${memory.result}`);
     const busy = await footprint(rig, old, () => startWithGuard(rig));
+    const guarded = {
+      work: "The same, with the guard on",
+      result: `${mebibytes(busy.bytes)} MiB at the peak; ready in ${(busy.readyMs / 1000).toFixed(1)} s`,
+      target: "at most 250 MiB",
+      holds: mebibytes(busy.bytes) <= 250,
+    };
+    return [memory, guarded];
+  });
+}
+
+export function scaleAtRest() {
+  return withRig(async (rig) => {
+    rig.asPod = true;
+    const { old, apps } = await build(rig);
+    await addPods(rig, apps.length, 30_000);
     const rest = await atRest(rig, old, apps);
     say(`  ${rest.result}`);
-    const guarded = await withGuard(rig, busy);
+    const guarded = await atRestWithGuard(rig);
     say(`  ${guarded.result}`);
-    return [memory, rest, guarded, await guardAnswers(rig, NAMESPACES, "among 30,000 pods")];
+    return [rest, guarded, await guardAnswers(rig, NAMESPACES, "among 30,000 pods")];
   });
 }
