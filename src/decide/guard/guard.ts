@@ -6,7 +6,7 @@ import type { DrainContext, PodStep, PodView } from "../drain/model.js";
 import { isLive, podName, whyItStays } from "../drain/pods.js";
 import { governingPolicy, type Policy } from "../policy/policy.js";
 import { assess } from "../retirement/assess.js";
-import { isActive } from "../retirement/retiring-node.js";
+import { retiringNodeNames } from "../retirement/retiring-node.js";
 import type { NodeSnapshot } from "../retirement/snapshot.js";
 import { isReleased, replicaSetOwner } from "../surge/release-marks.js";
 import { whyNotSurgeable } from "../surge/surgeable.js";
@@ -89,7 +89,7 @@ function assessPod({ now, node, view, fleet }: EvictionCase, ledger: Ledger): { 
   const { pod, workload } = view;
   const leaving = leavingPods(ledger, now).add(pod.metadata.uid);
   // lastcall's own evictions never pass through the ledger, so a pod on a retiring node may go at any moment too.
-  const retiring = new Set(fleet.retirements.filter(isActive).map(({ spec }) => spec.nodeName));
+  const retiring = retiringNodeNames(fleet.retirements);
   for (const { metadata, spec } of workload.pods) if (retiring.has(spec.nodeName ?? "")) leaving.add(metadata.uid);
 
   const { steps, context } = assess({

@@ -1,5 +1,6 @@
 // Which machine a retirement means, and what all the retirements of one node add up to.
 import type { Node } from "../../api/k8s.js";
+import { memoize } from "../../api/memoize.js";
 import { byName, createdAt } from "../../api/objects.js";
 import { nearest } from "../../api/text.js";
 import { nextInstant, parseTime } from "../../api/time.js";
@@ -33,6 +34,12 @@ export function isOpen(retirement: NodeRetirement): boolean {
 export function isActive(retirement: NodeRetirement): boolean {
   return !isFinal(retirement) && retirement.status?.startedAt !== undefined;
 }
+
+/** The nodes that have a started, unfinished retirement. */
+export const retiringNodeNames = memoize(
+  (retirements: readonly NodeRetirement[]): ReadonlySet<string> =>
+    new Set(retirements.filter(isActive).map(({ spec }) => spec.nodeName)),
+);
 
 export function isTarget({ spec, status }: NodeRetirement, node: Node | undefined): node is Node {
   if (node?.metadata.name !== spec.nodeName) return false;

@@ -1,10 +1,11 @@
 import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
+import { memoize } from "../../api/memoize.js";
 import { isBeingRemoved, isReady } from "../../api/objects.js";
 import { parseTime, timestamp } from "../../api/time.js";
 import type { Disruption, NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
-import { type RetiringNode, isActive } from "./retiring-node.js";
+import { type RetiringNode, retiringNodeNames } from "./retiring-node.js";
 import { urgentAt } from "../drain/deadline.js";
 import type { Attempt, DrainContext, NodePods } from "../drain/model.js";
 import type { EvictionDeferral } from "../guard/deferrals.js";
@@ -60,7 +61,7 @@ export function drainContext(
   const { now, fleet, machine } = setting;
   const { policy, deadline, involuntary, overrides } = retiring ?? termsOf(node, [], fleet.policies);
   const status = retiring?.primary.status;
-  const staying = stayingNodes(fleet, [...alsoLeaving, ...(retiring ? [node.metadata.name] : [])]);
+  const stays = stayingTest(fleet, [...alsoLeaving, ...(retiring ? [node.metadata.name] : [])]);
   const isDeferred = (pod: Pod): boolean => setting.isDeferred?.(pod.metadata.uid) ?? false;
   return {
     now,
@@ -73,7 +74,7 @@ export function drainContext(
     machineWillEnd: machine !== undefined && (policy.termination === "Auto" || involuntary),
     nodes: fleet.nodes,
     retirements: fleet.retirements,
-    isLeaving: (pod) => !staying.has(pod.spec.nodeName ?? "") || isDeferred(pod),
+    isLeaving: (pod) => !stays(pod.spec.nodeName ?? "") || isDeferred(pod),
     isDeferred,
     nodeStays: !retiring && !isBeingRemoved(node),
     overrides,
@@ -88,13 +89,16 @@ export function drainContext(
   };
 }
 
-/** The nodes whose pods can be relied on: Ready, and being removed neither by lastcall nor by anyone else. */
-function stayingNodes({ nodes, retirements }: Setting["fleet"], leaving: string[]): Set<string> {
-  const staying = new Set<string>();
-  for (const node of nodes) if (isReady(node) && !isBeingRemoved(node)) staying.add(node.metadata.name);
-  for (const retirement of retirements) if (isActive(retirement)) staying.delete(retirement.spec.nodeName);
-  for (const name of leaving) staying.delete(name);
-  return staying;
+// Worked out once for each list, because the guard judges many evictions a second among thousands of nodes.
+const soundNodeNames = memoize(
+  (nodes: readonly Node[]) =>
+    new Set(nodes.filter((node) => isReady(node) && !isBeingRemoved(node)).map(({ metadata }) => metadata.name)),
+);
+
+/** Tells whether a node's pods can be relied on: it is Ready, and being removed neither by lastcall nor by anyone else. */
+function stayingTest({ nodes, retirements }: Setting["fleet"], alsoLeaving: string[]): (nodeName: string) => boolean {
+  const [sound, retiring, leaving] = [soundNodeNames(nodes), retiringNodeNames(retirements), new Set(alsoLeaving)];
+  return (name) => sound.has(name) && !retiring.has(name) && !leaving.has(name);
 }
 
 /**
