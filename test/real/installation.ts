@@ -55,25 +55,33 @@ export class Installation {
 
   static async start(plane: Plane) {
     const installation = new Installation(await Cluster.open(plane));
-    const { cluster } = installation;
+    await installation.install().catch(async (error) => {
+      const { stdout } = await plane.sandbox.kubectl(["events", "--all-namespaces", "--types=Warning"]);
+      error.message += `\n\n${await installation.describe()}\n${stdout}`;
+      throw error;
+    });
+    return installation;
+  }
+
+  private async install() {
+    const { cluster } = this;
     await realNodes(cluster).addImage(await imageArchive());
-    await installation.addThreeNodes();
-    const [a, b, c] = installation.nodes;
+    await this.addThreeNodes();
+    const [a, b, c] = this.nodes;
 
     const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
     await cluster.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: CHART_NAMESPACE, labels } });
     const install = helm(["install", "lastcall", CHART, "--wait"], {
-      sandbox: plane.sandbox,
+      sandbox: cluster.sandbox,
       values: { image: IMAGE },
     });
-    installation.apps = await Promise.all([
+    this.apps = await Promise.all([
       deployApp(cluster, { name: "single", on: a }),
       deployApp(cluster, { name: "strict", on: b, pdb: { maxUnavailable: 0 } }),
       deployApp(cluster, { name: "pair", on: [b, c] }),
       deployApp(cluster, { name: "stateful", on: [a, c], kind: STATEFUL_SETS }),
     ]);
     expect(await install).toMatchObject({ code: 0, stderr: "" });
-    return installation;
   }
 
   /** lastcall's own replicas. */

@@ -156,11 +156,15 @@ export class Workload {
       await (first ? start(placed.length) : this.scale(placed.length));
       await this.cluster.eventually(async () => {
         const bound = this.pods().filter((pod) => pod.spec.nodeName);
-        // The scheduler may have seen a pod before it saw the labels.
-        const strays = bound.filter((pod) => !earlier.has(pod.metadata.uid) && pod.spec.nodeName !== home);
+        // The scheduler, or a kubelet, may have seen a pod before it saw the labels.
+        const isStray = (pod) => pod.spec.nodeName !== home || pod.status?.reason === "NodeAffinity";
+        const strays = bound.filter((pod) => !earlier.has(pod.metadata.uid) && isStray(pod));
         for (const pod of strays) await this.cluster.client.delete(PODS, pod.metadata, { gracePeriodSeconds: 0 });
         if (strays.length > 0 && this.resource.kind === "Pod") await start(1);
         if (strays.length > 0 || bound.length < placed.length) throw new Error(`${this.name} has no pod on ${home}`);
+        // A real kubelet checks the affinity again, and would refuse the pod once this node has the label.
+        if (this.cluster.sandbox.real && bound.some((pod) => !pod.status?.startTime))
+          throw new Error(`the kubelet of ${home} has not taken ${this.name}'s pod`);
       });
     }
     await this.openOnly(undefined);
