@@ -37,6 +37,11 @@ export function isBeingRemoved({ metadata, spec }: Node): boolean {
   return Boolean(spec.unschedulable || metadata.deletionTimestamp || tainted);
 }
 
+/** The node is Ready, and is neither cordoned nor about to be removed. */
+export function isInService(node: Node): boolean {
+  return isReady(node) && !isBeingRemoved(node);
+}
+
 /** Orders by code point, so that no locale changes a status. */
 export function compareText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);

@@ -1,5 +1,5 @@
 import type { Node, Pod } from "../../api/k8s.js";
-import { conditionOf, isBeingRemoved, isReady } from "../../api/objects.js";
+import { conditionOf, isBeingRemoved, isInService } from "../../api/objects.js";
 import { MINUTE, nextInstant, parseTime, SECOND } from "../../api/time.js";
 import { whyUnfit } from "../harm/node-fit.js";
 
@@ -155,5 +155,5 @@ function hasJustEnded({ expiresAt, usableNodesAtEnd, podIsGone }: EvictionDeferr
 }
 
 function usableNodes(pod: Pod, nodes: readonly Node[]): Node[] {
-  return nodes.filter((node) => isReady(node) && !isBeingRemoved(node) && !whyUnfit(node, pod));
+  return nodes.filter((node) => isInService(node) && !whyUnfit(node, pod));
 }

@@ -2,7 +2,7 @@
 import type { Node, PersistentVolume, Pod } from "../../api/k8s.js";
 import { REMOVAL_TAINTS } from "../../api/marks.js";
 import { memoize } from "../../api/memoize.js";
-import { controllerOf, groupBy, isBeingRemoved, isReady } from "../../api/objects.js";
+import { controllerOf, groupBy, isInService, isReady } from "../../api/objects.js";
 import { matches } from "../../api/selector.js";
 import { count, listSome } from "../../api/text.js";
 import type { Wait } from "../../api/waits.js";
@@ -85,8 +85,7 @@ function whyNoNode(view: PodView, context: DrainContext, besideItself: boolean):
   const volumes = networkVolumes(view, context);
   const repelled = repulsionOf(view, context, besideItself);
   const obstacle = (node: Node): string | undefined => whyUnfit(node, view.pod, volumes) ?? repelled(node);
-  const open = (node: Node): boolean =>
-    node.metadata.name !== context.node.metadata.name && isReady(node) && !isBeingRemoved(node);
+  const open = (node: Node): boolean => node.metadata.name !== context.node.metadata.name && isInService(node);
   if (context.nodes.some((node) => open(node) && !obstacle(node))) return undefined;
   const future = futureNodes(context);
   if (future.some((node) => !obstacle(node))) return undefined;

@@ -1,7 +1,7 @@
 import type { Node, Pod } from "../../api/k8s.js";
 import type { Machine } from "../../api/machine.js";
 import { memoize } from "../../api/memoize.js";
-import { isBeingRemoved, isReady } from "../../api/objects.js";
+import { isBeingRemoved, isInService } from "../../api/objects.js";
 import { parseTime, timestamp } from "../../api/time.js";
 import type { Disruption, NodeRetirement } from "../../api/types.js";
 import type { Wait } from "../../api/waits.js";
@@ -90,15 +90,14 @@ export function drainContext(
 }
 
 // Worked out once for each list, because the guard judges many evictions a second among thousands of nodes.
-const soundNodeNames = memoize(
-  (nodes: readonly Node[]) =>
-    new Set(nodes.filter((node) => isReady(node) && !isBeingRemoved(node)).map(({ metadata }) => metadata.name)),
+const namesInService = memoize(
+  (nodes: readonly Node[]) => new Set(nodes.filter(isInService).map(({ metadata }) => metadata.name)),
 );
 
 /** Tells whether a node's pods can be relied on: it is Ready, and being removed neither by lastcall nor by anyone else. */
 function stayingTest({ nodes, retirements }: Setting["fleet"], alsoLeaving: string[]): (nodeName: string) => boolean {
-  const [sound, retiring, leaving] = [soundNodeNames(nodes), retiringNodeNames(retirements), new Set(alsoLeaving)];
-  return (name) => sound.has(name) && !retiring.has(name) && !leaving.has(name);
+  const [inService, retiring, leaving] = [namesInService(nodes), retiringNodeNames(retirements), new Set(alsoLeaving)];
+  return (name) => inService.has(name) && !retiring.has(name) && !leaving.has(name);
 }
 
 /**
