@@ -4,16 +4,15 @@ import {
   DRAINING,
   EVICTOR,
   FIELD_MANAGER,
-  PRE_STOP_SLEEP,
   RELEASE,
   RELEASED,
   SAFE_TO_EVICT,
 } from "../../src/api/marks.js";
 import { isReady } from "../../src/api/objects.js";
-import { NAMESPACES, PODS } from "../../src/kube/resources.js";
 import {
   deferralsIn,
   clingsTo,
+  eventsOf,
   evict,
   guard,
   KARPENTER_TAINT,
@@ -29,8 +28,6 @@ const test = clusterTest({ controller: false }).extend<{ replicas: Awaited<Retur
 });
 
 const CORDON = { spec: { unschedulable: true } };
-const eventsOf = async (cluster: Cluster, reason: string) =>
-  (await cluster.events()).filter((event) => event.reason === reason);
 
 /** The shapes that a plain drain takes down or is stuck on, all on `old`, under the guard. */
 async function fragileApps(cluster: Cluster, policy = {}) {
@@ -237,33 +234,6 @@ describe.concurrent("the eviction guard", () => {
     await insist(cluster, pod);
     await cluster.waitFor("the pod to move", () => api.nodes().join() === "new");
     expect(api.outageMs()).toBe(0);
-  });
-
-  test("a labelled namespace's new pods get a preStop sleep, and its workloads are not edited", async ({ cluster }) => {
-    const label = (value: string | null) =>
-      cluster.client.patch(
-        NAMESPACES,
-        { name: cluster.namespace },
-        { metadata: { labels: { [PRE_STOP_SLEEP]: value } } },
-      );
-    const create = () => cluster.kubectl(["run", "probe", "--image=probe", "--dry-run=server", "-o", "json"]);
-    await label("20s");
-    await eventually(async () => expect((await create()).stdout).toContain("preStop"));
-    const api = await cluster.deploy({ on: "old", podSpec: { terminationGracePeriodSeconds: 10 } });
-    expect((await cluster.client.get(PODS, api.pod().metadata))?.spec).toMatchObject({
-      terminationGracePeriodSeconds: 30,
-      containers: [{ lifecycle: { preStop: { sleep: { seconds: 20 } } } }],
-    });
-    expect(JSON.stringify(await api.read())).not.toContain("preStop");
-
-    await label("soon");
-    const unchanged = { code: 0, stdout: expect.not.stringContaining("preStop") };
-    await eventually(async () =>
-      expect(await create()).toMatchObject({ ...unchanged, stderr: expect.stringContaining('is "soon"') }),
-    );
-    await eventually(async () => expect(await eventsOf(cluster, "InvalidPreStopSleep")).not.toEqual([]));
-    await label(null);
-    await eventually(async () => expect(await create()).toMatchObject({ ...unchanged, stderr: "" }));
   });
 
   test("pods that cannot be surged, and pods on unguarded nodes, go at once", async ({ cluster }) => {

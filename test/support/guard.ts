@@ -164,3 +164,6 @@ export function clingsTo(cluster: Cluster, node: string): object {
   const nodeAffinity = { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] };
   return { ...TOLERATES_ALL, affinity: { nodeAffinity } };
 }
+
+export const eventsOf = async (cluster: Cluster, reason: string) =>
+  (await cluster.events()).filter((event) => event.reason === reason);

@@ -59,3 +59,13 @@ export async function forecast(world: World, nodeName = "old", { reader, fleet }
 
 export const outcomeOf = ({ status }) => (status.phase === "Terminated" ? status.conditions[0].reason : status.phase);
 export const reasonsOf = (entries = []) => entries.map(({ reason }) => reason);
+
+/** One app on the node `old`, which is retired. */
+export function story(app, policy = {}, retirement = {}) {
+  const world = worldOf(policy);
+  return {
+    world,
+    app: world.addApp({ name: "api", on: ["old"], ...app }),
+    retirement: world.retire("old", retirement),
+  };
+}
