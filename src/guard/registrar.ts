@@ -35,7 +35,7 @@ export interface Registration {
   certificateLifetimeMs: number;
 }
 
-export interface CredentialHolder {
+export interface CredentialReceiver {
   accept(tokens: string[]): void;
   present(credential: Credential): void;
 }
@@ -55,7 +55,7 @@ export class Registrar {
   constructor(
     private readonly client: KubeClient,
     private readonly registration: Registration,
-    private readonly holder: CredentialHolder,
+    private readonly receiver: CredentialReceiver,
     private readonly log: Logger,
   ) {}
 
@@ -115,9 +115,9 @@ export class Registrar {
     const credentials = await this.currentCredentials(now);
     const inUse = credentialInUse(credentials, now);
     if (!inUse) return undefined;
-    this.holder.accept(credentials.map(({ token }) => token));
+    this.receiver.accept(credentials.map(({ token }) => token));
     await Promise.all(WEBHOOK_KINDS.map((kind, index) => this.publish(kind, found[index], credentials, inUse)));
-    this.holder.present(inUse);
+    this.receiver.present(inUse);
     return nextRotationStep(credentials, now);
   }
 

@@ -7,7 +7,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "../api/text.js";
 import { SECOND } from "../api/time.js";
 import type { Credential } from "./credentials.js";
-import type { CredentialHolder } from "./registrar.js";
+import type { CredentialReceiver } from "./registrar.js";
 import {
   type AdmissionRequest,
   type Answer,
@@ -22,13 +22,15 @@ import type { Route } from "./webhooks.js";
 // The API server takes objects of up to 3 MiB.
 const LARGEST_BODY = 4 * 1024 * 1024;
 const PATIENCE_MS = 5 * SECOND;
+// Longer than the API server's 90 s: a request on a connection that we are closing would fail open.
+const KEEP_IDLE_MS = 120 * SECOND;
 // The API server opens a connection for each eviction of a burst. One that the kernel drops is retried after a second.
 const BACKLOG = 4096;
 
 export type ServerLog = Record<"debug" | "error", (fields: object, text: string) => void>;
 
 /** Serves the webhooks to whoever knows a token, which only their configurations carry. */
-export class WebhookServer implements CredentialHolder {
+export class WebhookServer implements CredentialReceiver {
   private readonly server: https.Server;
   private tokenDigests = new Set<string>();
   private certificate?: string;
@@ -47,11 +49,11 @@ export class WebhookServer implements CredentialHolder {
         headersTimeout: PATIENCE_MS,
         requestTimeout: PATIENCE_MS,
         connectionsCheckingInterval: SECOND,
-        // Longer than the API server's 90 s: a request on a connection that we are closing would fail open.
-        keepAliveTimeout: 120 * SECOND,
+        keepAliveTimeout: KEEP_IDLE_MS,
       },
       (request, response) => void this.serve(request, response),
     );
+    this.server.on("clientError", (error, socket) => closeUnlessSpare(socket as Socket, error));
     this.timeHandshakes();
   }
 
@@ -142,6 +144,18 @@ export class WebhookServer implements CredentialHolder {
       return warning(`lastcall let this through unjudged: ${messageOf(error)}`);
     }
   }
+}
+
+/**
+ * In a burst the API server opens more connections than it needs, and uses them for the next. Node takes one that has
+ * sent nothing for a slow request, and would close it after 5 s, just as kubectl's retries come.
+ */
+function closeUnlessSpare(socket: Socket, { code }: NodeJS.ErrnoException): void {
+  const isSlow = code === "ERR_HTTP_REQUEST_TIMEOUT";
+  if (isSlow && socket.bytesRead === 0) return void socket.setTimeout(KEEP_IDLE_MS);
+  const status = isSlow ? "408 Request Timeout" : "400 Bad Request";
+  if (socket.writable) socket.write(`HTTP/1.1 ${status}\r\nConnection: close\r\n\r\n`);
+  socket.destroy();
 }
 
 function readBody(request: IncomingMessage): Promise<string> {

@@ -1,5 +1,7 @@
+import { once } from "node:events";
 import https from "node:https";
 import { text } from "node:stream/consumers";
+import tls from "node:tls";
 import fc from "fast-check";
 import { pino } from "pino";
 import { afterAll, beforeEach, expect, test } from "vitest";
@@ -46,6 +48,26 @@ function send({ body = review(), unfinished = false, headers = {}, ...options } 
     if (!unfinished) request.end();
   });
 }
+
+async function connect() {
+  const socket = tls.connect({ host: "127.0.0.1", port, ca: credential.certificate });
+  await once(socket, "secureConnect");
+  return socket;
+}
+
+test("a spare connection outlasts a slow request, and is then served", { timeout: 60_000 }, async () => {
+  const spare = await connect();
+  const slowHead = await connect();
+  slowHead.write(`POST ${EVICTION} HTTP/1.1\r\n`);
+  expect(await text(slowHead)).toMatch(/^HTTP\/1.1 408 /);
+  expect((await send({ createConnection: () => spare })).code).toBe(200);
+});
+
+test("what is not HTTP gets a 400, and its connection is closed", async () => {
+  const socket = await connect();
+  socket.write("hello\r\n\r\n");
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 400 /);
+});
 
 test("a refusal is a 429 with the handler's words", async () => {
   expect(JSON.parse((await send()).body).response).toEqual({

@@ -3,7 +3,7 @@ import { Worker } from "node:worker_threads";
 import type { Logger } from "pino";
 import { messageOf } from "../../api/text.js";
 import type { Credential } from "../credentials.js";
-import type { CredentialHolder } from "../registrar.js";
+import type { CredentialReceiver } from "../registrar.js";
 import type { Answer, EvictionRequest } from "../review.js";
 import type { Progress } from "./load-shedder.js";
 import type { AnswerRecord, ClusterFacts, FromFront, FrontSettings, Question, ToFront } from "./messages.js";
@@ -16,7 +16,7 @@ export interface Backend {
 }
 
 /** The main thread's handle on the thread that serves the webhooks. */
-export class Front implements CredentialHolder {
+export class Front implements CredentialReceiver {
   hasCertificate = false;
   private readonly worker: Worker;
 
