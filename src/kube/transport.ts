@@ -1,6 +1,8 @@
 import http from "node:http";
 import https from "node:https";
+import { createSecureContext } from "node:tls";
 import pLimit from "p-limit";
+import { memoize } from "../api/memoize.js";
 import { messageOf } from "../api/text.js";
 import { apiErrorFrom, ConnectionError } from "./errors.js";
 
@@ -37,6 +39,9 @@ const DEFAULT_TIMEOUT_MS = 20_000;
 // Each request in flight needs a connection of its own, and a few full nodes make thousands of reads at once.
 const READS_AT_ONCE = 24;
 
+/** Node would otherwise parse the certificates again for each connection. */
+const secureContextOf = memoize((credentials: https.RequestOptions) => createSecureContext(credentials));
+
 /** JSON over kept-alive connections. It never repeats a write. */
 export class Transport {
   private readonly url: URL;
@@ -49,8 +54,9 @@ export class Transport {
     private readonly hooks: TransportHooks = {},
   ) {
     this.url = new URL(endpoint.server);
-    // Idle connections are closed before a load balancer would drop them unannounced.
-    const pool = { keepAlive: true, maxFreeSockets: 64, timeout: 30_000 };
+    // Idle connections are closed before a load balancer would drop them unannounced. Taking them in turn keeps the
+    // spare ones open, so that the next rush of requests need not begin with dozens of TLS handshakes.
+    const pool: http.AgentOptions = { keepAlive: true, maxFreeSockets: 64, timeout: 30_000, scheduling: "fifo" };
     this.agent = this.url.protocol === "http:" ? new http.Agent(pool) : new https.Agent(pool);
   }
 
@@ -121,7 +127,11 @@ export class Transport {
       },
     };
     return new Promise((resolve, reject) => {
-      const outgoing = (this.url.protocol === "http:" ? http : https).request(this.url, options, resolve);
+      const secure = (): https.AgentOptions => ({ secureContext: secureContextOf(credentials) });
+      const outgoing =
+        this.url.protocol === "http:"
+          ? http.request(this.url, options, resolve)
+          : https.request(this.url, { ...options, ...secure() }, resolve);
       outgoing.setTimeout(timeout, () => outgoing.destroy(new Error(`no answer in ${timeout / 1000}s`)));
       outgoing.on("error", (error: NodeJS.ErrnoException) => {
         const closedWhileIdle = outgoing.reusedSocket && error.code === "ECONNRESET";
