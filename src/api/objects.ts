@@ -23,6 +23,14 @@ export function isReady(object: { status?: { conditions?: Condition[] } }): bool
   return conditionOf(object, "Ready")?.status === "True";
 }
 
+/** The object's controller has yet to report on its latest spec. */
+export function hasStaleStatus({
+  metadata,
+  status,
+}: KubeObject & { status?: { observedGeneration?: number } }): boolean {
+  return (status?.observedGeneration ?? 0) < (metadata.generation ?? 0);
+}
+
 export function createdAt(object: KubeObject): number {
   return Date.parse(object.metadata.creationTimestamp);
 }

@@ -9,7 +9,7 @@ export interface Hint {
   label?: [key: string, value: string];
 }
 
-/** Finds the few scopes that a changed object may enter or leave, among the thousands that a large drain holds. */
+/** Finds the few scopes that a changed object may enter or leave, among the thousands that a large drain caches. */
 export class ScopeIndex<Scope> {
   private readonly byHint = new Multimap<Scope>();
   private readonly byMember = new Multimap<Scope>();

@@ -14,7 +14,7 @@ export interface Slice<T> extends Selection, Hint {
 
 interface Scope<T> {
   slice: Slice<T>;
-  holders: Set<string>;
+  subscribers: Set<string>;
   objects: Map<string, T>;
   /** The objects as one array, which readers share until the next change. */
   list?: T[];
@@ -33,14 +33,16 @@ export interface ScopedCacheOptions<T> {
   trim(object: T): T;
   /** Narrows the watch, where every slice lies within it. */
   fieldSelector?: string;
-  /** Something that this holder has read has changed. */
-  wake(holder: string): void;
+  /** Something that this subscriber has read has changed. */
+  wake(subscriber: string): void;
+  /** Puts off the wake for a version that another should follow at once. Readers get that version all the same. */
+  wakeDelayMs?(object: T): number;
   onError(error: unknown): void;
 }
 
 /**
- * Caches only the slices of a kind that somebody holds. Each slice is listed once, and all are kept current by a
- * single watch, so that neither memory nor connections grow with the cluster. With no holder, the watch stops.
+ * Caches only the slices of a kind that have a subscriber. Each slice is listed once, and all are kept current by a
+ * single watch, so that neither memory nor connections grow with the cluster. With no subscriber, the watch stops.
  */
 export class ScopedCache<T extends KubeObject> {
   private readonly scopes = new Map<string, Scope<T>>();
@@ -55,20 +57,20 @@ export class ScopedCache<T extends KubeObject> {
     private readonly options: ScopedCacheOptions<T>,
   ) {}
 
-  async read(holder: string, slice: Slice<T>): Promise<T[]> {
+  async read(subscriber: string, slice: Slice<T>): Promise<T[]> {
     const scope = this.scopes.get(slice.key) ?? this.open(slice);
-    scope.holders.add(holder);
+    scope.subscribers.add(subscriber);
     await scope.loaded;
     // Events were lost while it loaded.
-    if (this.scopes.get(slice.key) !== scope && scope.holders.has(holder)) return this.read(holder, slice);
+    if (this.scopes.get(slice.key) !== scope && scope.subscribers.has(subscriber)) return this.read(subscriber, slice);
     scope.list ??= [...scope.objects.values()];
     return scope.list;
   }
 
-  release(holder: string, key: string): void {
+  release(subscriber: string, key: string): void {
     const scope = this.scopes.get(key);
-    scope?.holders.delete(holder);
-    if (scope?.holders.size === 0) this.drop(scope);
+    scope?.subscribers.delete(subscriber);
+    if (scope?.subscribers.size === 0) this.drop(scope);
     if (this.scopes.size === 0) this.close();
   }
 
@@ -88,7 +90,7 @@ export class ScopedCache<T extends KubeObject> {
       if (scope.objects.get(key)?.metadata.uid === metadata.uid && this.remove(scope, key)) this.wake(scope);
   }
 
-  /** Forgets everything. Holders are woken, and list again what they still need. */
+  /** Forgets everything. Subscribers are woken, and list again what they still need. */
   reset(): void {
     const scopes = [...this.scopes.values()];
     for (const scope of scopes) this.drop(scope);
@@ -102,7 +104,13 @@ export class ScopedCache<T extends KubeObject> {
   }
 
   private open(slice: Slice<T>): Scope<T> {
-    const scope: Scope<T> = { slice, holders: new Set(), objects: new Map(), backlog: [], loaded: Promise.resolve() };
+    const scope: Scope<T> = {
+      slice,
+      subscribers: new Set(),
+      objects: new Map(),
+      backlog: [],
+      loaded: Promise.resolve(),
+    };
     this.scopes.set(slice.key, scope);
     this.loading.add(scope);
     scope.loaded = this.load(scope).catch((error: unknown) => {
@@ -178,7 +186,8 @@ export class ScopedCache<T extends KubeObject> {
     if (loading.length + concerned.length === 0) return;
     const event = { type, object: this.options.trim(object) };
     for (const scope of loading) scope.backlog.push(event);
-    for (const scope of concerned) if (this.apply(scope, event)) this.wake(scope);
+    const delayMs = type === "DELETED" ? 0 : this.options.wakeDelayMs?.(event.object);
+    for (const scope of concerned) if (this.apply(scope, event)) this.wake(scope, delayMs);
   }
 
   private apply(scope: Scope<T>, { type, object }: WatchEvent<T>): boolean {
@@ -198,8 +207,9 @@ export class ScopedCache<T extends KubeObject> {
     return scope.objects.delete(key);
   }
 
-  private wake(scope: Scope<T>): void {
+  private wake(scope: Scope<T>, delayMs = 0): void {
     scope.list = undefined;
-    for (const holder of scope.holders) this.options.wake(holder);
+    if (delayMs > 0) setTimeout(() => this.wake(scope), delayMs).unref();
+    else for (const subscriber of scope.subscribers) this.options.wake(subscriber);
   }
 }

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../api/k8s.js";
-import { MINUTE } from "../api/time.js";
+import { hasStaleStatus } from "../api/objects.js";
+import { MINUTE, SECOND } from "../api/time.js";
 import type { KubeClient } from "../kube/client.js";
 import { hasCode } from "../kube/errors.js";
 import { isNewer } from "../kube/follow.js";
@@ -18,28 +19,29 @@ import { ScopedCache, type Slice } from "../kube/scoped-cache.js";
 import { DirectReader, PREEMPTED, type Query, type Reader, sliceOf } from "./reader.js";
 import { trimmerFor } from "./trim.js";
 
-type Holdings = Map<string, { resource: Resource; key: string }>;
+type Subscriptions = Map<string, { resource: Resource; key: string }>;
 
 const REFUSAL_KEPT_FOR = MINUTE;
+const STATUS_PATIENCE = SECOND / 4;
 /** No drain goes on without these, so a permission that is granted must take effect at the next try. */
 const NEEDED: Resource[] = [PODS, BUDGETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, VOLUME_CLAIMS, VOLUME_ATTACHMENTS];
 
-/** Caches exactly what each holder read last time, and wakes the holder when any of that changes. */
+/** Caches exactly what each subscriber read last time, and wakes the subscriber when any of that changes. */
 export class LiveReader {
   private readonly caches = new Map<Resource, ScopedCache<KubeObject>>();
-  private readonly holdings = new Map<string, Holdings>();
+  private readonly subscriptions = new Map<string, Subscriptions>();
   private readonly refusals = new Map<Resource, { error: unknown; until: number }>();
 
   constructor(
     private readonly client: KubeClient,
-    private readonly wake: (holder: string) => void,
+    private readonly wake: (subscriber: string) => void,
     private readonly onError: (resource: Resource, error: unknown) => void,
   ) {}
 
-  /** Runs `read`, and afterwards holds what it asked for and nothing else. */
-  async read<Result>(holder: string, read: (reader: Reader) => Promise<Result>): Promise<Result> {
-    const held = this.holdings.get(holder) ?? (new Map() as Holdings);
-    this.holdings.set(holder, held);
+  /** Runs `read`, and afterwards keeps what it asked for and nothing else. */
+  async read<Result>(subscriber: string, read: (reader: Reader) => Promise<Result>): Promise<Result> {
+    const subscribed = this.subscriptions.get(subscriber) ?? (new Map() as Subscriptions);
+    this.subscriptions.set(subscriber, subscribed);
     const asked = new Set<string>();
     const result = await read({
       watches: true,
@@ -47,22 +49,22 @@ export class LiveReader {
         const slice = sliceOf(resource, query);
         const id = `${resource.plural}${slice.key}`;
         asked.add(id);
-        held.set(id, { resource, key: slice.key });
-        return this.readSlice(holder, resource, slice);
+        subscribed.set(id, { resource, key: slice.key });
+        return this.readSlice(subscriber, resource, slice);
       },
     });
-    this.release(holder, asked);
+    this.release(subscriber, asked);
     return result;
   }
 
-  release(holder: string, except = new Set<string>()): void {
-    const held = this.holdings.get(holder);
-    for (const [id, { resource, key }] of held ?? []) {
+  release(subscriber: string, except = new Set<string>()): void {
+    const subscribed = this.subscriptions.get(subscriber);
+    for (const [id, { resource, key }] of subscribed ?? []) {
       if (except.has(id)) continue;
-      held?.delete(id);
-      this.cacheOf(resource).release(holder, key);
+      subscribed?.delete(id);
+      this.cacheOf(resource).release(subscriber, key);
     }
-    if (held?.size === 0) this.holdings.delete(holder);
+    if (subscribed?.size === 0) this.subscriptions.delete(subscriber);
   }
 
   /** Takes in the answer to our own write. */
@@ -71,7 +73,7 @@ export class LiveReader {
     return object;
   }
 
-  /** The object as the cache has it now, if anybody holds it. */
+  /** The object as the cache has it now, if it has a subscriber. */
   peek<T extends KubeObject>(resource: Resource<T>, { metadata }: T): T | undefined {
     return this.cacheOf(resource).peek(metadata);
   }
@@ -102,11 +104,15 @@ export class LiveReader {
   }
 
   /** A kind that lastcall may not read, or that the cluster lacks, is asked for only once in a while. */
-  private async readSlice<T extends KubeObject>(holder: string, resource: Resource<T>, slice: Slice<T>): Promise<T[]> {
+  private async readSlice<T extends KubeObject>(
+    subscriber: string,
+    resource: Resource<T>,
+    slice: Slice<T>,
+  ): Promise<T[]> {
     const refusal = this.refusals.get(resource);
     if (refusal && performance.now() < refusal.until) throw refusal.error;
     try {
-      return await this.cacheOf(resource).read(holder, slice);
+      return await this.cacheOf(resource).read(subscriber, slice);
     } catch (error) {
       if (!hasCode(error, 403, 404) || NEEDED.includes(resource)) throw error;
       if (!this.refusals.has(resource) && hasCode(error, 403)) this.onError(resource, error);
@@ -123,6 +129,7 @@ export class LiveReader {
         // A busy cluster writes far more Events than anything else, so the server filters them.
         fieldSelector: resource === EVENTS ? `reason=${PREEMPTED}` : undefined,
         wake: this.wake,
+        wakeDelayMs: resource.kind === BUDGETS.kind ? untilStatusFollows : undefined,
         onError: (error: unknown) => this.onError(resource, error),
       };
       cache = new ScopedCache<KubeObject>(this.client, resource, options);
@@ -130,4 +137,9 @@ export class LiveReader {
     }
     return cache as unknown as ScopedCache<T>;
   }
+}
+
+/** An edited budget allows nothing until its status follows. A decision in between would only delay the one after it. */
+function untilStatusFollows(pdb: KubeObject): number {
+  return hasStaleStatus(pdb) ? STATUS_PATIENCE : 0;
 }

@@ -1,6 +1,6 @@
 // Reads a workload that a retirement has moved, by its record. None of the pods that it had then need be left.
 import type { Pod, Replicated } from "../api/k8s.js";
-import { controllerOf } from "../api/objects.js";
+import { controllerOf, hasStaleStatus } from "../api/objects.js";
 import type { MovedWorkload } from "../api/schema/rollout.js";
 import type { NodeRetirement } from "../api/types.js";
 import { isActive } from "../decide/retirement/retiring-node.js";
@@ -65,8 +65,7 @@ async function ofDeployment(reader: Reader, { metadata }: Replicated, pods: Pod[
   return pods.filter((_pod, index) => ownUids.has(owners[index]?.uid));
 }
 
-function stateOf({ metadata, spec, status }: Replicated, pods: Pod[]): MovedState {
-  if (metadata.deletionTimestamp) return GONE;
-  const isChanging = (status?.observedGeneration ?? 0) < (metadata.generation ?? 0);
-  return { replicas: spec.replicas ?? 1, isChanging, pods };
+function stateOf(owner: Replicated, pods: Pod[]): MovedState {
+  if (owner.metadata.deletionTimestamp) return GONE;
+  return { replicas: owner.spec.replicas ?? 1, isChanging: hasStaleStatus(owner), pods };
 }

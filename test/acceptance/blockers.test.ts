@@ -168,6 +168,20 @@ test("a PDB whose status is stale is told from a spent one", async ({ cluster })
   await retirement.reaches("Terminated");
 });
 
+test("a PDB that is edited during the wait is named as stale if its status does not follow", async ({ cluster }) => {
+  const quorum = await cluster.statefulSet({ on: [on, "spare"], pdb: { minAvailable: 2 } });
+  const retirement = cluster.retire(on);
+  await retirement.blockedBy("PodDisruptionBudget", /which is all of them/);
+  cluster.sandbox.stallControllerManager();
+  cluster.onEnd(() => cluster.sandbox.resumeControllerManager());
+  await cluster.client.patch(BUDGETS, quorum.ref, { spec: { minAvailable: 1 } });
+  await retirement.waitsFor("PodDisruptionBudget", /has a stale status/);
+  await consistently(() => cluster.serves(quorum.pod(on)));
+  cluster.sandbox.resumeControllerManager();
+  await retirement.reaches("Terminated");
+  expect(quorum.outageMs()).toBe(0);
+});
+
 test("retirements whose situation does not change write nothing, even across a restart", async ({ cluster }) => {
   await cluster.policy({ blockedAfter: "0s" });
   await cluster.retire("done").reaches("Terminated");

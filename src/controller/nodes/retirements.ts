@@ -64,10 +64,10 @@ export class RetirementLoop {
       clock: context.clock,
       signal,
     });
-    const wakeHolder = (holder: string): void => {
-      if (!this.rollout.notice(holder)) wake(holder);
+    const wakeSubscriber = (subscriber: string): void => {
+      if (!this.rollout.notice(subscriber)) wake(subscriber);
     };
-    this.live = new LiveReader(client, wakeHolder, onWatchError);
+    this.live = new LiveReader(client, wakeSubscriber, onWatchError);
     this.rollout = new RolloutLoop(context, this.live);
     this.released = new WatchCache(client, PODS, {
       labelSelector: RELEASED,
@@ -109,7 +109,7 @@ export class RetirementLoop {
   }
 
   /** No retirement starts while `work` runs. */
-  holdAdmission<T>(work: () => Promise<T>): Promise<T> {
+  lockAdmission<T>(work: () => Promise<T>): Promise<T> {
     return this.parts.admission.serially(work);
   }
 

@@ -16,7 +16,7 @@ import type { KarpenterProvider } from "../../providers/karpenter.js";
 import type { ControllerContext } from "../runtime/context.js";
 import { LabelKeeper } from "./label-keeper.js";
 import { KeyedQueue } from "../runtime/queue.js";
-import { type AdmissionHold, carryOut, type UpkeepResult } from "./upkeep.js";
+import { type AdmissionLock, carryOut, type UpkeepResult } from "./upkeep.js";
 
 /** What the triggers ask for, over the whole fleet at one instant. */
 interface Survey {
@@ -40,7 +40,7 @@ export class PolicyLoop {
   constructor(
     private readonly context: ControllerContext,
     private readonly karpenter: KarpenterProvider,
-    private readonly holdAdmission: AdmissionHold,
+    private readonly lockAdmission: AdmissionLock,
   ) {
     this.labels = new LabelKeeper(context, karpenter, () => this.wake());
     this.queue = new KeyedQueue({
@@ -93,7 +93,7 @@ export class PolicyLoop {
     const began = performance.now();
     const survey = this.survey(this.context.clock.now());
     this.workMs = performance.now() - began;
-    const result = this.context.observe ? undefined : await carryOut(this.context, survey.upkeep, this.holdAdmission);
+    const result = this.context.observe ? undefined : await carryOut(this.context, survey.upkeep, this.lockAdmission);
     const stageAt = await this.report(survey, result);
     if (result?.error) throw result.error;
     return nextInstant(0, [survey.wakeAt, stageAt]);

@@ -8,7 +8,7 @@ import type { ControllerContext } from "../runtime/context.js";
 import { createRetirement, withdraw } from "./triggered.js";
 
 /** Runs the work, and lets no queued retirement start meanwhile. */
-export type AdmissionHold = (work: () => Promise<void>) => Promise<void>;
+export type AdmissionLock = (work: () => Promise<void>) => Promise<void>;
 
 export interface UpkeepResult {
   /** By policy name: the API server's reason for refusing one of its writes. */
@@ -28,13 +28,13 @@ interface Write {
 const REFUSALS_PER_POLICY = 3;
 // Clearing away a large roll's retirements must not delay new triggers. Each deletion wakes the next pass.
 const DELETIONS_PER_PASS = 50;
-const LONGEST_HOLD_MS = 15_000;
+const LONGEST_LOCK_MS = 15_000;
 
 /** Makes the writes that `planUpkeep` asks for. */
 export async function carryOut(
   context: ControllerContext,
   upkeep: Upkeep,
-  holdAdmission: AdmissionHold,
+  lockAdmission: AdmissionLock,
 ): Promise<UpkeepResult> {
   const { client, fleet, log } = context;
   const result: UpkeepResult = { refusals: new Map() };
@@ -76,18 +76,18 @@ export async function carryOut(
 
   const changes = [...withdrawals, ...creations];
   // If a roll's first node started before the others were queued and tainted, its pods would move onto them.
-  if (changes.length > 0) await whileHeld(holdAdmission, () => runInTurn(context, changes, result));
+  if (changes.length > 0) await whileLocked(lockAdmission, () => runInTurn(context, changes, result));
   await runInTurn(context, [...clearings, ...deletions], result);
   return result;
 }
 
-/** Admission is held for a limited time only, because a Spot notice cannot wait for a long batch. */
-async function whileHeld(holdAdmission: AdmissionHold, work: () => Promise<void>): Promise<void> {
+/** Admission is locked for a limited time only, because a Spot notice cannot wait for a long batch. */
+async function whileLocked(lockAdmission: AdmissionLock, work: () => Promise<void>): Promise<void> {
   let working = Promise.resolve();
-  await holdAdmission(async () => {
+  await lockAdmission(async () => {
     const over = new AbortController();
     working = work().finally(() => over.abort());
-    await Promise.race([working, pause(LONGEST_HOLD_MS, over.signal)]);
+    await Promise.race([working, pause(LONGEST_LOCK_MS, over.signal)]);
   });
   await working;
 }

@@ -10,7 +10,7 @@ import { DirectReader } from "../../snapshot/reader.js";
 import type { ControllerContext } from "../runtime/context.js";
 
 /** Starts the name under which a workload's objects are cached. No node's name has a slash. */
-export const WORKLOAD_HOLDER = "workload/";
+export const WORKLOAD_SUBSCRIBER = "workload/";
 
 /** Keeps the state of each moved workload, and reads again only those whose objects have changed. */
 export class MovedWatch {
@@ -26,8 +26,8 @@ export class MovedWatch {
     private readonly live: LiveReader,
   ) {}
 
-  changed(holder: string): void {
-    this.current.delete(holder.slice(WORKLOAD_HOLDER.length));
+  changed(subscriber: string): void {
+    this.current.delete(subscriber.slice(WORKLOAD_SUBSCRIBER.length));
   }
 
   wasReady(pod: Pod): boolean {
@@ -61,7 +61,7 @@ export class MovedWatch {
     this.seenReady.set(uid, seen);
     this.current.add(uid);
     try {
-      const state = await this.live.read(`${WORKLOAD_HOLDER}${uid}`, (reader) => readMoved(reader, move));
+      const state = await this.live.read(`${WORKLOAD_SUBSCRIBER}${uid}`, (reader) => readMoved(reader, move));
       this.states.set(uid, state);
       for (const { metadata } of state.pods.filter(isReady)) {
         seen.add(metadata.uid);
@@ -75,7 +75,7 @@ export class MovedWatch {
   }
 
   private forget(uid: string): void {
-    this.live.release(`${WORKLOAD_HOLDER}${uid}`);
+    this.live.release(`${WORKLOAD_SUBSCRIBER}${uid}`);
     for (const podUid of this.seenReady.get(uid) ?? []) this.readyPods.delete(podUid);
     for (const collection of [this.states, this.seenReady, this.current]) collection.delete(uid);
   }

@@ -13,7 +13,7 @@ import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { ControllerContext } from "../runtime/context.js";
 import { KeyedQueue } from "../runtime/queue.js";
 import { CheckLoop } from "./checks.js";
-import { MovedWatch, WORKLOAD_HOLDER } from "./moved-watch.js";
+import { MovedWatch, WORKLOAD_SUBSCRIBER } from "./moved-watch.js";
 import { storeRollout } from "./rollout-status.js";
 import { ScheduleAnnouncer } from "./schedule-announcer.js";
 
@@ -70,10 +70,10 @@ export class RolloutLoop {
     await Promise.all([this.queue.settled(), this.checks.settled(), this.announcer.settled()]);
   }
 
-  /** For a holder that the shared LiveReader wakes. False when it is not one of this loop's. */
-  notice(holder: string): boolean {
-    if (!holder.startsWith(WORKLOAD_HOLDER)) return false;
-    this.watch.changed(holder);
+  /** For a subscriber that the shared LiveReader wakes. False when it is not one of this loop's. */
+  notice(subscriber: string): boolean {
+    if (!subscriber.startsWith(WORKLOAD_SUBSCRIBER)) return false;
+    this.watch.changed(subscriber);
     this.wake();
     return true;
   }

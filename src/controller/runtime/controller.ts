@@ -48,7 +48,7 @@ export async function runController({
     (each) => policies.isCalledOff(each),
     deferrals,
   );
-  const policies = new PolicyLoop(context, karpenter, (work) => retirements.holdAdmission(work));
+  const policies = new PolicyLoop(context, karpenter, (work) => retirements.lockAdmission(work));
 
   await Promise.all([karpenter.start(signal), clusterApi.start(signal)]);
   const cloudStopped = cloud?.run();

@@ -1,6 +1,6 @@
 // What a PodDisruptionBudget allows, and how its refusal is explained.
 import type { Pod } from "../../api/k8s.js";
-import { byName, conditionOf, controllerOf, createdAt, isReady, keyOf } from "../../api/objects.js";
+import { byName, conditionOf, controllerOf, createdAt, hasStaleStatus, isReady, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
 import { MINUTE, parseTime, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
@@ -44,7 +44,7 @@ export class Allowances {
 const releasedUnder = memoize(({ pods }: Budget) => pods.filter((pod) => isReleased(pod) && isServing(pod)).length);
 
 export function allowanceOf(budget: Budget): number {
-  return isStale(budget) ? 0 : (budget.pdb.status?.disruptionsAllowed ?? 0);
+  return hasStaleStatus(budget.pdb) ? 0 : (budget.pdb.status?.disruptionsAllowed ?? 0);
 }
 
 /** The budget allows an eviction, and not merely because its status still counts a pod that has gone. */
@@ -58,7 +58,10 @@ export function reallyAllows(budget: Budget): boolean {
 export function surgeWouldSatisfy(budget: Budget): boolean {
   const { status } = budget.pdb;
   return (
-    status !== undefined && !isStale(budget) && !failureOf(budget) && status.currentHealthy >= status.desiredHealthy
+    status !== undefined &&
+    !hasStaleStatus(budget.pdb) &&
+    !failureOf(budget) &&
+    status.currentHealthy >= status.desiredHealthy
   );
 }
 
@@ -66,7 +69,7 @@ export function surgeWouldSatisfy(budget: Budget): boolean {
 export function leavesNoSlack(budget: Budget, view: PodView): boolean {
   const { status } = budget.pdb;
   const { replicas } = view.workload;
-  if (!status || isStale(budget) || failureOf(budget)) return false;
+  if (!status || hasStaleStatus(budget.pdb) || failureOf(budget)) return false;
   if (replicas === undefined) return neverAllows(budget, view);
   const own = uidsOf(view.workload);
   const foreign = budget.pods.filter((pod) => !own.has(pod.metadata.uid) && !isFinished(pod) && !isReleased(pod));
@@ -76,7 +79,7 @@ export function leavesNoSlack(budget: Budget, view: PodView): boolean {
 /** The budget allows nothing although all is well, so waiting cannot help. */
 export function neverAllows(budget: Budget, { workload }: PodView): boolean {
   const { status } = budget.pdb;
-  if (!status || isStale(budget) || failureOf(budget) || status.disruptionsAllowed > 0) return false;
+  if (!status || hasStaleStatus(budget.pdb) || failureOf(budget) || status.disruptionsAllowed > 0) return false;
   if (Object.keys(status.disruptedPods ?? {}).length > 0) return false;
   const own = uidsOf(workload);
   // The workload's own terminating pods are judged by its replica count instead.
@@ -129,7 +132,7 @@ function explain(budget: Budget, view: PodView): Pick<Wait, "message" | "remedy"
       remedy: "fix what the condition names; pods whose owner has no scale need a whole-number minAvailable",
     };
   }
-  if (!status || isStale(budget)) {
+  if (!status || hasStaleStatus(budget.pdb)) {
     return {
       message: `has a stale status: it describes generation ${status?.observedGeneration ?? 0}, not ${metadata.generation}`,
       remedy: "check that kube-controller-manager's disruption controller runs",
@@ -201,10 +204,6 @@ function passesFreely(pod: Pod, { pdb: { spec, status } }: Budget): boolean {
   if (isReady(pod)) return false;
   if (spec.unhealthyPodEvictionPolicy === "AlwaysAllow") return true;
   return status !== undefined && status.desiredHealthy > 0 && status.currentHealthy >= status.desiredHealthy;
-}
-
-function isStale({ pdb }: Budget): boolean {
-  return (pdb.status?.observedGeneration ?? 0) < (pdb.metadata.generation ?? 0);
 }
 
 function failureOf({ pdb }: Budget): string | undefined {

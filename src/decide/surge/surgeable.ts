@@ -1,7 +1,7 @@
 // Whether, and how, a pod can be replaced before it goes.
 import { SURGE } from "../../api/marks.js";
 import { memoize } from "../../api/memoize.js";
-import { controllerOf } from "../../api/objects.js";
+import { controllerOf, hasStaleStatus } from "../../api/objects.js";
 import type { PodView } from "../drain/model.js";
 import { isLive } from "../drain/pods.js";
 import { kindOf } from "./kinds/index.js";
@@ -35,7 +35,7 @@ export const isSettling = memoize(
     if (topObject?.metadata.deletionTimestamp || replicas === 0) return true;
     const statefulSet = owner.kind === "StatefulSet" ? topObject : undefined;
     const scaled = deployment ?? statefulSet;
-    if (scaled && (scaled.status?.observedGeneration ?? 0) < (scaled.metadata.generation ?? 0)) return true;
+    if (scaled && hasStaleStatus(scaled)) return true;
     return (statefulSet ? [statefulSet] : replicaSets).some(({ metadata, spec }) => {
       return pods.filter((pod) => isLive(pod) && controllerOf(pod)?.uid === metadata.uid).length > (spec.replicas ?? 1);
     });
