@@ -181,6 +181,20 @@ describe("an operator's pod", () => {
     expect(await fates()).toEqual(["evict"]);
   });
 
+  test("pods that were offered together are not offered again in the same instant, nor later than 10 s", async () => {
+    const { world } = story({ kind: "Database" });
+    await firstMoves(world, "old");
+    const delays = [];
+    for (const uid of ["a", "b", "c", "d", "e", "f", "g", "h"]) {
+      world.pods[0].metadata.uid = uid;
+      const attempts = new Map([[uid, { kind: "evict", at: world.now, failures: 1 }]]);
+      const { steps } = await decide(world, "old", { memory: { attempts, happened: [] } });
+      delays.push(steps[0].wakeAt - world.now);
+    }
+    expect(delays.filter((delay) => !(delay >= 7500 && delay <= 10_000))).toEqual([]);
+    expect(Math.max(...delays) - Math.min(...delays)).toBeGreaterThan(1000);
+  });
+
   test("a StatefulSet's deleted budget is no consent", async () => {
     const { world } = story({ kind: "StatefulSet", budget: { minAvailable: 1 } });
     await run(world, 4);

@@ -1,4 +1,5 @@
 // What a refused request means, and when it is made again.
+import { createHash } from "node:crypto";
 import type { Pod } from "../../api/k8s.js";
 import { nextInstant, SECOND } from "../../api/time.js";
 import type { Reason, Wait } from "../../api/waits.js";
@@ -85,10 +86,10 @@ export function withBackoff(
     !probe &&
     attempt.budgetVersion !== undefined &&
     attempt.budgetVersion !== action.budgetVersion;
-  const delay = Math.min(
-    (probe ? FIRST_PROBE_RETRY : FIRST_RETRY) * 2 ** (attempt.failures - 1),
-    probe ? SLOWEST_PROBE : SLOWEST_RETRY,
-  );
+  const growth = 2 ** (attempt.failures - 1);
+  const delay = probe
+    ? staggered(Math.min(FIRST_PROBE_RETRY * growth, SLOWEST_PROBE), pod)
+    : Math.min(FIRST_RETRY * growth, SLOWEST_RETRY);
   // A dry run that no webhook intercepted was no failure, and delays no eviction that has consent.
   const nothingRefused = !probe && !attempt.wait && attempt.budgetVersion === undefined && view.budgets.length === 0;
   const retryAt = budgetMoved || nothingRefused ? 0 : attempt.at + delay;
@@ -98,6 +99,12 @@ export function withBackoff(
   const explained = { ...step, waits: failure ? [...(action.kind === "release" ? [] : waits), failure] : step.waits };
   if (context.now >= retryAt) return explained;
   return { ...explained, action: undefined, surging: false, wakeAt: nextInstant(context.now, [step.wakeAt, retryAt]) };
+}
+
+/** Up to a quarter shorter, by pod. Otherwise a new leader would retry on all Blocked nodes in the same instant, for ever. */
+function staggered(delay: number, { metadata }: Pod): number {
+  const share = createHash("sha256").update(metadata.uid).digest().readUInt16BE() / 2 ** 16;
+  return Math.round(delay * (1 - share / 4));
 }
 
 /** After a restart, a refusal stays listed until the next try says otherwise. */
