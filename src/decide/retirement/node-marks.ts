@@ -1,6 +1,8 @@
 // The difference between the marks that a node has and those that it should have.
 import type { Node, Taint } from "../../api/k8s.js";
 import * as marks from "../../api/marks.js";
+import { memoize } from "../../api/memoize.js";
+import { groupBy } from "../../api/objects.js";
 
 export interface NodePatch {
   node: Node;
@@ -83,14 +85,18 @@ function shieldsFor(annotations: Record<string, string>, wanted: boolean): Wante
 
 /** Keeps the cluster autoscaler from removing the new, still empty nodes, for as long as they are given. */
 export function guardReplacement(nodeName: string, wanted: readonly Node[], nodes: readonly Node[]): NodePatch[] {
-  const released = nodes
-    .filter((node) => node.metadata.annotations?.[marks.REPLACES] === nodeName && !wanted.includes(node))
+  const released = (byReplacedNode(nodes).get(nodeName) ?? [])
+    .filter((node) => !wanted.includes(node))
     .map((node) => patchOf(node, { [marks.REPLACES]: null, [marks.SCALE_DOWN_DISABLED]: null }));
   const guarded = wanted
     .filter(({ metadata }) => metadata.annotations?.[marks.SCALE_DOWN_DISABLED] === undefined)
     .map((node) => patchOf(node, { [marks.REPLACES]: nodeName, [marks.SCALE_DOWN_DISABLED]: "true" }));
   return [...released, ...guarded].filter((patch) => patch !== undefined);
 }
+
+const byReplacedNode = memoize((nodes: readonly Node[]) =>
+  groupBy(nodes, ({ metadata }) => metadata.annotations?.[marks.REPLACES] ?? ""),
+);
 
 export function isTainted(node: Node): boolean {
   return node.spec.taints?.some(({ key }) => key === marks.RETIRING_TAINT) ?? false;

@@ -1,7 +1,7 @@
 // One pod's surge: release it, wait for its replacement, then evict it or give it back.
 import type { Pod } from "../../api/k8s.js";
 import { NUDGE, SAFE_TO_EVICT } from "../../api/marks.js";
-import { createdAt } from "../../api/objects.js";
+import { memoize } from "../../api/memoize.js";
 import { plainText } from "../../api/text.js";
 import { formatDuration, MINUTE, nextInstant, SECOND, timestamp } from "../../api/time.js";
 import type { Wait } from "../../api/waits.js";
@@ -14,7 +14,7 @@ import { canGiveBack, giveBackStep, replacementsOf, replicaSetOf } from "./give-
 import { canDropHash } from "./hash-label.js";
 import { type Headcount, headcountOf } from "./headcount.js";
 import { kindOf } from "./kinds/index.js";
-import type { Release } from "./model.js";
+import type { Release, Workload } from "./model.js";
 import { fitsOnlyBesideOldPod } from "./placement.js";
 import { cameAfter, isReleaseIntact, releaseMarkOf, surgeRetryOf } from "./release-marks.js";
 import { explainDelay, failureOf, returnedWait, rolloutWait, surgeWait } from "./surge-waits.js";
@@ -42,28 +42,28 @@ export function startSurge(view: PodView, note: string, context: DrainContext): 
 
 /** Undefined in the middle of a rollout, when no pod is released. */
 export function releaseOf(view: PodView, { now, releasedBy, nodes }: DrainContext): Release | undefined {
-  const { pod, workload } = view;
+  const { workload } = view;
   const replicaSet = replicaSetOf(view);
   if (!replicaSet || isRollingOut(workload)) return undefined;
-  // The API server writes these times in one format, so they compare as text.
-  const newest = workload.pods.reduce(
-    (latest, { metadata }) => (metadata.creationTimestamp > latest ? metadata.creationTimestamp : latest),
-    timestamp(createdAt(pod)),
-  );
-  const peers = workload.pods.filter(({ metadata }) => metadata.creationTimestamp === newest);
   return {
     adopter: kindOf(workload.top).adoptsPods ? workload.top : undefined,
     keepHash: !canDropHash(view) || fitsOnlyBesideOldPod(view, nodes),
     mark: {
       by: releasedBy,
       at: new Date(now).toISOString(),
-      serving: workload.pods.filter(isServing).length,
-      newest,
-      peers: peers.slice(0, 500).map(shortUid),
+      ...beforeRelease(workload),
       replicaSet: { name: replicaSet.metadata.name, uid: replicaSet.metadata.uid },
     },
   };
 }
+
+/** How many pods serve, and which are the newest, so that replacements can be told from them later. */
+const beforeRelease = memoize(({ pods }: Workload) => {
+  // The API server writes these times in one format, so they compare as text.
+  const newest = pods.map(({ metadata }) => metadata.creationTimestamp).reduce((a, b) => (a > b ? a : b), "");
+  const peers = pods.filter(({ metadata }) => metadata.creationTimestamp === newest);
+  return { serving: pods.filter(isServing).length, newest, peers: peers.slice(0, 500).map(shortUid) };
+});
 
 /** The pod was given back, and its next try is not due yet. */
 function awaitRetry({ pod, workload }: PodView, note: string, context: DrainContext): PodStep | undefined {
