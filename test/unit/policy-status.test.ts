@@ -106,6 +106,14 @@ test("the counts take several retirements of one node as one", () => {
   expect(statusOf({ retirements })).toMatchObject({ nodes: 2, queued: 2, active: 1, blocked: 1, done: 2 });
 });
 
+test("a retirement that found its node already gone counts only if no other retired that node", () => {
+  const retired = retiring("d", { phase: "Terminated", target: { uid: "1" } });
+  const late = retiring("d", { phase: "Terminated" }, undefined, "d-late");
+  const doneOf = (...retirements: NodeRetirement[]) => statusOf({ retirements }).done;
+  expect([doneOf(retired, late), doneOf(late, retired), doneOf(late), doneOf(late, late)]).toEqual([1, 1, 1, 1]);
+  expect(doneOf(retired, retiring("other", { phase: "Terminated" }))).toBe(2);
+});
+
 test("the same situation, later and in another order, gives the same status, with capped messages", () => {
   const lostLabels = Array.from({ length: 500 }, (_, index) => ({ node: node(`n${index}`), keys: ["k".repeat(300)] }));
   const retirements = [queued, stuck, retiring("t", { phase: "Blocked", startedAt }, "UnmanagedPod")];

@@ -3,7 +3,7 @@ import type { Pod, ReplicaSet } from "../../api/k8s.js";
 import { RELEASE, RELEASED } from "../../api/marks.js";
 import { byName, controllerOf, keyOf } from "../../api/objects.js";
 import { count, listSome } from "../../api/text.js";
-import { isActive } from "../../decide/retirement/retiring-node.js";
+import { retiringNodeNames } from "../../decide/retirement/retiring-node.js";
 import { isReleased, replicaSetOwner } from "../../decide/surge/release-marks.js";
 import type { KubeClient } from "../../kube/client.js";
 import { PODS, REPLICA_SETS } from "../../kube/resources.js";
@@ -15,7 +15,7 @@ export async function checkAbandoned({ client, retirements }: Patient): Promise<
   const released = items.filter((pod) => isReleased(pod) && !pod.metadata.deletionTimestamp).sort(byName);
   const results = await Promise.all(released.map((pod) => judgeReleased(client, pod)));
 
-  const nodes = (await retirements()).filter(isActive).map(({ spec }) => spec.nodeName);
+  const nodes = [...retiringNodeNames(await retirements())];
   if (nodes.length === 0) return results;
   const message = `no controller is seen to act on the retirement of ${count(nodes.length, "node")} (${listSome(nodes)}), whose status may be stale`;
   return [...results, warning(message, "start the controller, which finishes a retirement or undoes a deleted one")];

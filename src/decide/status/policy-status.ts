@@ -122,12 +122,12 @@ function haltOf({ policy, object }: PolicySituation): Cause | undefined {
 
 /** Counts machines: several retirements of one node are one, in the phase of the oldest. */
 function tallyOf(retirements: readonly NodeRetirement[]): Tally {
-  const finished = new Set<string>();
+  const finished: NodeRetirement[] = [];
   const open = new Map<string, NodeRetirement>();
   for (const retirement of retirements) {
     const { spec, status } = retirement;
     const rival = open.get(spec.nodeName);
-    if (status?.phase === "Terminated") finished.add(status.target?.uid ?? spec.nodeName);
+    if (status?.phase === "Terminated") finished.push(retirement);
     else if (!rival || byAge(retirement, rival) < 0) open.set(spec.nodeName, retirement);
   }
   const phases = groupBy([...open.values()].sort(byAge), ({ status }) => {
@@ -135,7 +135,17 @@ function tallyOf(retirements: readonly NodeRetirement[]): Tally {
     return status?.phase === "Blocked" ? "blocked" : "queued";
   });
   const those = (phase: string): NodeRetirement[] => phases.get(phase) ?? [];
-  return { queued: those("queued"), active: those("active"), blocked: those("blocked"), done: finished.size };
+  return { queued: those("queued"), active: those("active"), blocked: those("blocked"), done: machinesOf(finished) };
+}
+
+/** A retirement that found its node already gone has no UID, so it may mean a machine that another has retired. */
+function machinesOf(finished: readonly NodeRetirement[]): number {
+  const uidOfName = new Map(
+    finished.flatMap(({ spec, status }) => (status?.target ? [[spec.nodeName, status.target.uid]] : [])),
+  );
+  return new Set(
+    finished.map(({ spec, status }) => status?.target?.uid ?? uidOfName.get(spec.nodeName) ?? spec.nodeName),
+  ).size;
 }
 
 function stallOf(situation: PolicySituation, tally: Tally): Cause | undefined {
