@@ -18,9 +18,13 @@ const rollOut = (app: Workload) => app.patch({ spec: { template: { metadata: { l
 const addZones = (cluster: Cluster, zones: Record<string, string>) =>
   Promise.all(Object.entries(zones).map(([node, zone]) => cluster.addNode(node, { zone })));
 
-async function deleteReplicaSet({ client, namespace }: Cluster) {
+/** Returns once the next ReplicaSet's pod has a node. If an undo uncordoned `old` first, the pod could start there. */
+async function deleteReplicaSet(cluster: Cluster) {
+  const { client, namespace } = cluster;
+  const earlier = uidsOf(cluster.pods());
   const [replicaSet] = (await client.list(REPLICA_SETS, { namespace })).items;
   await client.delete(REPLICA_SETS, replicaSet.metadata);
+  await eventually(() => cluster.pods().some(({ metadata, spec }) => spec.nodeName && !earlier.includes(metadata.uid)));
 }
 
 describe.concurrent("a released pod", () => {

@@ -87,6 +87,8 @@ describe.concurrent("an instance that outlives its hook", () => {
     );
     retire(2, { replacement: "None" });
     await desk.run();
+    // The last poll may have read the group while the retired instance was still held.
+    await desk.inventory.poll();
     mend();
     expect(desk.inventory.held().map(({ instance }) => instance.id)).toEqual([group.instance(1).id]);
   });
