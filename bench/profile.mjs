@@ -44,6 +44,20 @@ export function growth(before, after) {
     .sort((a, b) => b[1] - a[1]);
 }
 
+/** Returns a function that gives the share of the CPU time wanted since now which the hypervisor gave to others. */
+export function watchStolenTime() {
+  const read = () => {
+    const ticks = readFileSync("/proc/stat", "utf8").split(/\s+/, 9).slice(1).map(Number);
+    const [user, nice, system, _idle, _ioWait, interrupts, softInterrupts, stolen] = ticks;
+    return { stolen, wanted: user + nice + system + interrupts + softInterrupts + stolen };
+  };
+  const before = read();
+  return () => {
+    const after = read();
+    return (after.stolen - before.stolen) / (after.wanted - before.wanted);
+  };
+}
+
 function cpuSeconds({ sandbox, controllers }) {
   const controller = controllers.findLast((each) => each.process.running);
   const secondsOf = (pid, field) => {

@@ -5,6 +5,7 @@ import { budget, reaction, wide } from "./drain.mjs";
 import { files } from "./files.mjs";
 import { burst, guard } from "./guard.mjs";
 import { karpenter } from "./karpenter.mjs";
+import { watchStolenTime } from "./profile.mjs";
 import { RUNS, say } from "./rig.mjs";
 import { roll } from "./roll.mjs";
 import { scale, scaleAtRest } from "./scale.mjs";
@@ -38,8 +39,10 @@ if (unknown) {
 console.log(`${availableParallelism()} cores (${cpus()[0]?.model}), Node ${process.version}, medians of ${RUNS}\n`);
 console.log("| Work | Result | Target | Holds |\n|---|---|---|---|");
 for (const name of names) {
+  const stolenShare = watchStolenTime();
   for (const { work, result, target, holds } of await ALL[name]()) {
     console.log(`| ${work} | ${result} | ${target} | ${holds ? "yes" : "NO"} |`);
     if (!holds) process.exitCode = 1;
   }
+  say(`  ${name}: the hypervisor withheld ${Math.round(100 * stolenShare())}% of the CPU time that was wanted`);
 }
