@@ -26,6 +26,10 @@ const PATIENCE_MS = 5 * SECOND;
 const KEEP_IDLE_MS = 120 * SECOND;
 // The API server opens a connection for each eviction of a burst. One that the kernel drops is retried after a second.
 const BACKLOG = 4096;
+const STATUS_OF_ERROR: Record<string, string> = {
+  ERR_HTTP_REQUEST_TIMEOUT: "408 Request Timeout",
+  HPE_HEADER_OVERFLOW: "431 Request Header Fields Too Large",
+};
 
 export type ServerLog = Record<"debug" | "error", (fields: object, text: string) => void>;
 
@@ -150,10 +154,9 @@ export class WebhookServer implements CredentialReceiver {
  * In a burst the API server opens more connections than it needs, and uses them for the next. Node takes one that has
  * sent nothing for a slow request, and would close it after 5 s, just as kubectl's retries come.
  */
-function closeUnlessSpare(socket: Socket, { code }: NodeJS.ErrnoException): void {
-  const isSlow = code === "ERR_HTTP_REQUEST_TIMEOUT";
-  if (isSlow && socket.bytesRead === 0) return void socket.setTimeout(KEEP_IDLE_MS);
-  const status = isSlow ? "408 Request Timeout" : "400 Bad Request";
+function closeUnlessSpare(socket: Socket, { code = "" }: NodeJS.ErrnoException): void {
+  if (code === "ERR_HTTP_REQUEST_TIMEOUT" && socket.bytesRead === 0) return void socket.setTimeout(KEEP_IDLE_MS);
+  const status = STATUS_OF_ERROR[code] ?? "400 Bad Request";
   if (socket.writable) socket.write(`HTTP/1.1 ${status}\r\nConnection: close\r\n\r\n`);
   socket.destroy();
 }

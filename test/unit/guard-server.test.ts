@@ -69,6 +69,10 @@ test("what is not HTTP gets a 400, and its connection is closed", async () => {
   expect(await text(socket)).toMatch(/^HTTP\/1.1 400 /);
 });
 
+test("headers that are too large get a 431", async () => {
+  expect(await send({ headers: { padding: "x".repeat(17_000) } })).toMatchObject({ code: 431 });
+});
+
 test("a refusal is a 429 with the handler's words", async () => {
   expect(JSON.parse((await send()).body).response).toEqual({
     uid: "1",
