@@ -6,6 +6,7 @@ import { Progress } from "./audit/progress.js";
 import type { Request } from "./audit/report.js";
 import { withClusterFlags } from "./shared/cluster-flags.js";
 import { withCluster } from "./shared/cluster.js";
+import { collectGarbageSooner } from "./shared/heap.js";
 import { advise, Output, outputOption, withExamples } from "./shared/output.js";
 
 export function auditCommand(): Command {
@@ -41,6 +42,7 @@ function grouping(text: string): Request["by"] {
 }
 
 async function audit(flags: ClusterOptions & Request): Promise<void> {
+  collectGarbageSooner();
   const [{ makeReport }, { auditMarkdown, showAudit }] = await Promise.all([
     import("./audit/report.js"),
     import("./audit/render.js"),

@@ -1,5 +1,4 @@
 import { setMaxListeners } from "node:events";
-import { setFlagsFromString } from "node:v8";
 import { type Logger, pino } from "pino";
 import { messageOf } from "../../api/text.js";
 import type { ControllerContext } from "../../controller/runtime/context.js";
@@ -14,6 +13,7 @@ import type { TransportHooks } from "../../kube/transport.js";
 import { Fleet } from "../../snapshot/fleet.js";
 import type { Address } from "../shared/address.js";
 import { withInstalled } from "../shared/cluster.js";
+import { collectGarbageSooner } from "../shared/heap.js";
 import { type GuardFlags, guardFor } from "./guard-flags.js";
 
 export interface ReplicaFlags extends ClusterOptions, GuardFlags {
@@ -32,8 +32,7 @@ const EXIT_WITHIN_MS = 1000;
 
 /** One process of `lastcall controller`, until `stop` aborts. */
 export async function runReplica(flags: ReplicaFlags, stop: AbortController): Promise<void> {
-  // On a large machine V8 lets garbage grow to three times the live heap before it collects.
-  setFlagsFromString("--heap-growing-percent=50");
+  collectGarbageSooner();
   setMaxListeners(0, stop.signal);
   const log = pino({
     level: flags.logLevel,
