@@ -1,7 +1,7 @@
 import type { Pod } from "../../src/api/k8s.js";
 import { isReady } from "../../src/api/objects.js";
 import { isMarkedUnready, LEAVING } from "../../src/decide/traffic/leaving-marks.js";
-import { ENDPOINT_SLICES } from "../../src/kube/resources.js";
+import { BUDGETS, ENDPOINT_SLICES, PODS } from "../../src/kube/resources.js";
 import { WatchCache } from "../../src/kube/watch-cache.js";
 import { type Cluster, clusterTest, consistently, describe, eventually, expect, STATE } from "../support/index.js";
 import { recordPods, writable } from "../support/stories.js";
@@ -29,6 +29,16 @@ async function recordDepartures(cluster: Cluster) {
   return { record, wasDroppedFirst };
 }
 
+/** Restores Ready on the marked one of two pods, as a kubelet would. Their budget sees both the mark and its end. */
+async function restoreReady({ client, namespace }: Cluster, { metadata }: Pod) {
+  const budgetCounts = (healthy: number) =>
+    eventually(async () => (await client.list(BUDGETS, { namespace })).items[0]!.status!.currentHealthy === healthy);
+  await budgetCounts(1);
+  const conditions = [{ type: "Ready", status: "True", reason: null, message: null }];
+  await client.patch(PODS, metadata, { status: { conditions } }, { subresource: "status", strategic: true });
+  await budgetCounts(2);
+}
+
 describe.concurrent("a pod leaves its Service before it is stopped", () => {
   test.for([
     ["a single replica under a budget", "deploy", { on: "old", pdb: { maxUnavailable: 0 } }],
@@ -54,6 +64,34 @@ describe.concurrent("a pod leaves its Service before it is stopped", () => {
     await app.settles(6);
     expect(record.fewestReady).toBe(5);
     await eventually(() => record.left.every(wasDroppedFirst));
+  });
+
+  test.for([
+    ["a surged replica", "deploy", { on: "old", pdb: { minAvailable: 1 } }],
+    ["one of a pair", "deploy", { on: ["old", "spare"], pdb: { maxUnavailable: 1 } }],
+    ["a StatefulSet's pod", "statefulSet", { on: ["old", "spare"], pdb: { maxUnavailable: 1 } }],
+  ] as const)("again, and while its budget still books the eviction that failed: %s", async (row, { cluster }) => {
+    const [, kind, options] = row;
+    const app = await cluster[kind](options);
+    const pod = app.pod("old");
+    await cluster.policy();
+    const { record, wasDroppedFirst } = await recordDepartures(cluster);
+    const wasBooked: boolean[] = [];
+    await cluster.webhook({
+      timeoutSeconds: 30,
+      answer: async ({ dryRun }) => {
+        if (dryRun) return undefined;
+        const { items } = await cluster.client.list(BUDGETS, { namespace: cluster.namespace });
+        wasBooked.push(pod.metadata.name in (items[0]!.status!.disruptedPods ?? {}));
+        if (wasBooked.length === 1) await restoreReady(cluster, pod);
+        return undefined;
+      },
+    });
+    await cluster.retire("old").reaches("Terminated");
+    expect([wasBooked[0], wasBooked.at(-1)]).toEqual([false, true]);
+    expect(record.left.map(isReady)).toEqual([false]);
+    await eventually(() => record.left.every(wasDroppedFirst));
+    expect(app.outageMs()).toBe(0);
   });
 
   test("but is never marked while a webhook refuses its eviction, which is still really tried", async ({ cluster }) => {

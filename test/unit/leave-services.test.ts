@@ -153,6 +153,37 @@ describe("the kubelet restores Ready", () => {
   });
 });
 
+describe("a budget has booked the eviction of a pod that its kubelet made Ready in time to stay", () => {
+  async function booked() {
+    const setting = await marked({ on: ["a", "b", "c"], budget: { maxUnavailable: 1 } });
+    const { world, pod } = setting;
+    world.retire("b");
+    await firstMoves(world, "b");
+    pod.status.conditions[0] = { type: "Ready", status: "True", lastTransitionTime: timestamp(START) };
+    const disruptedPods = { [pod.metadata.name]: timestamp(world.now) };
+    Object.assign(world.budgets[0].status, { disruptedPods, currentHealthy: 2, disruptionsAllowed: 0 });
+    const marksOn = async (node) =>
+      (await decide(world, node)).steps.map(({ action }) => action).filter((action) => action?.kind === "markUnready");
+    return { ...setting, marksOn };
+  }
+
+  test("that pod keeps the allowance, and no other gets it", async () => {
+    const { marksOn } = await booked();
+    expect(await marksOn("a")).toMatchObject([{ booked: true }]);
+    expect(await marksOn("b")).toEqual([]);
+  });
+
+  test.for([
+    ["a sibling has failed", (world) => (world.pods[1].status.conditions[0].status = "False")],
+    ["the budget has been tightened", (world) => (world.budgets[0].status.desiredHealthy = 3)],
+    ["lastcall never marked it", (world) => delete world.pods[0].metadata.annotations[LEAVING]],
+  ])("it stays in its Services when %s", async ([, change]) => {
+    const { world, marksOn } = await booked();
+    change(world);
+    expect(await marksOn("a")).toEqual([]);
+  });
+});
+
 describe("a mark gets round nothing", () => {
   test("it uses up the budget's allowance before the budget's status shows it", async () => {
     const { world } = setUp({ on: ["a", "b", "c"], budget: { maxUnavailable: 1 } });

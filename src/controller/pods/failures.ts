@@ -61,6 +61,10 @@ export function isDeniedByWebhook(error: unknown): boolean {
   return error instanceof ApiError && /admission webhook "[^"]+" denied/.test(error.message);
 }
 
+export function isRefusedByBudget(error: unknown): boolean {
+  return refusalOf(error).causes.includes("DisruptionBudget");
+}
+
 function waitAfter(error: unknown, kind: PodAction["kind"], pod: Pod): Wait | undefined {
   if (error instanceof NotIntercepted) return undefined;
   return error instanceof WriteUndone ? undoneWait(pod, error) : explainRefusal(kind, pod, refusalOf(error));

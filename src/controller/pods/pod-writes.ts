@@ -22,7 +22,7 @@ import { hasCode } from "../../kube/errors.js";
 import { PODS, REPLICA_SETS } from "../../kube/resources.js";
 import type { LiveReader } from "../../snapshot/live-reader.js";
 import type { ControllerContext } from "../runtime/context.js";
-import { isDeniedByWebhook, isUnanswered, NotIntercepted, WriteUndone } from "./failures.js";
+import { isDeniedByWebhook, isRefusedByBudget, isUnanswered, NotIntercepted, WriteUndone } from "./failures.js";
 import type { Holders } from "./holders.js";
 
 type Action<Kind> = PodAction & { kind: Kind };
@@ -73,7 +73,7 @@ export class PodWrites {
     } catch (error) {
       // Some operators refuse an eviction and move the pod themselves. They ignore a dry run, so they get a real one.
       if (isDeniedByWebhook(error)) return evictInstead("a webhook refused the dry run, and accepted the eviction");
-      throw error;
+      if (!action.booked || !isRefusedByBudget(error)) throw error;
     }
 
     // The wait starts at this write, however long the requests before it took.

@@ -59,8 +59,11 @@ export interface Eviction {
 
 export type PodAction =
   | ({ kind: "release" } & Release)
-  /** Tries the eviction as a dry run, sets Ready to False, and releases the pod too if `release` is given. */
-  | { kind: "markUnready"; mark: LeavingMark; budgetVersion?: string; release?: Release }
+  /**
+   * Tries the eviction as a dry run, sets Ready to False, and releases the pod too if `release` is given.
+   * With `booked`, the budget already counts the pod as gone, so its refusal of the dry run stops nothing.
+   */
+  | { kind: "markUnready"; mark: LeavingMark; budgetVersion?: string; release?: Release; booked?: boolean }
   /** Replaces the pod's leaving mark, or removes it. With `restoresReady`, Ready is set back to True. */
   | { kind: "editMark"; mark: LeavingMark | undefined; restoresReady?: boolean }
   | Eviction

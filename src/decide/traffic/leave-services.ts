@@ -21,7 +21,7 @@ import {
   type LeavingMark,
   leavingMarkOf,
 } from "./leaving-marks.js";
-import { asBeforeMark, BudgetCounts } from "./views.js";
+import { asBeforeMark, BudgetCounts, isBookedAsGone } from "./views.js";
 
 /** A pod that is not Ready at this age is not about to raise its budget's allowance. */
 const STARTS_WITHIN = MINUTE;
@@ -99,7 +99,8 @@ class LeavingPass {
     if (due.next === "mark") {
       const release = headStartOf(view, context);
       const marking = { kind: "markUnready" as const, mark: due.mark, budgetVersion: action.budgetVersion, release };
-      return { ...step, action: marking, ...(due.wait && { waits: [due.wait] }) };
+      const booked = isBookedAsGone(view) && { booked: true };
+      return { ...step, action: { ...marking, ...booked }, ...(due.wait && { waits: [due.wait] }) };
     }
     const waiting = { ...step, evidence: undefined, waits: [due.wait] };
     const wakeAt = nextInstant(context.now, [step.wakeAt, due.wakeAt]);

@@ -41,8 +41,19 @@ export function asBeforeMark(view: PodView, counts = new BudgetCounts()): PodVie
     const workload = isReleased(pod) ? view.workload : withListed(view.workload, pod);
     return { ...view, pod, workload, budgets, markedUnready: true };
   }
+  if (isBookedAsGone(view))
+    return { ...view, budgets: view.budgets.map((budget) => withPod(budget, view.pod, counts.of(budget))) };
   if (!view.budgets.some((budget) => counts.of(budget).hasMarks)) return view;
   return { ...view, budgets: view.budgets.map(counts.lessMarks) };
+}
+
+/**
+ * The kubelet restored Ready while the pod's eviction was on its way, so the API server charged the budget and then
+ * kept the pod. The budget counts it as gone for 2 minutes, and its next try needs no second allowance.
+ */
+export function isBookedAsGone({ pod, budgets: [budget] }: PodView): boolean {
+  const booked = budget?.pdb.status?.disruptedPods;
+  return booked !== undefined && Object.hasOwn(booked, pod.metadata.name) && hasLeavingMark(pod) && isServing(pod);
 }
 
 function asReady(pod: Pod): Pod {
@@ -67,7 +78,7 @@ function lessMarks({ pdb, pods }: Budget, { serving }: BudgetCount): Budget {
 }
 
 /**
- * The budget as if this pod, which lastcall marked unready, were still Ready. The API server lets most unready pods
+ * The budget as if it still counted this pod, which lastcall has marked. The API server lets most unready pods
  * past their budget, so lastcall must check the budget itself before it evicts the pod.
  */
 function withPod({ pdb, pods }: Budget, pod: Pod, { serving }: BudgetCount): Budget {
