@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { DAY } from "../../src/api/time.js";
 import type { Cluster } from "../support/cluster.js";
 import type { SeenRequest } from "../support/fault-proxy.js";
 import { isOver } from "./stories.js";
@@ -27,6 +28,9 @@ export async function killAfterEachWrite(
     points.push(request);
     return undefined;
   });
+  // On a slow machine the kubelets would restore Ready before a marked pod's turn to be evicted. Such a pod is then
+  // annotated and evicted in one go, which takes two writes, so its lane would never finish.
+  trial.lanes[0].setKubeletTick(DAY);
   await trial.start();
   for (let lives = 1; ; lives++) {
     const busy = () => trial.lanes.filter((lane) => !isDone(lane));
