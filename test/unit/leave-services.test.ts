@@ -2,53 +2,14 @@ import { describe, expect, test } from "vitest";
 import { timestamp } from "../../src/api/time.js";
 import { resolvePolicy } from "../../src/decide/policy/policy.js";
 import { isReleased } from "../../src/decide/surge/release-marks.js";
-import { mayDropRequests, trafficDelayOf } from "../../src/decide/traffic/exposure.js";
+import { mayDropRequests } from "../../src/decide/traffic/exposure.js";
 import { isMarkedUnready, LEAVING } from "../../src/decide/traffic/leaving-marks.js";
 import { ApiError } from "../../src/kube/errors.js";
 import { readWorkload } from "../../src/snapshot/workloads.js";
 import { readNodePods } from "../../src/snapshot/pods.js";
 import { apply, decide, firstMoves, sourcesOf } from "./world/driver.js";
-import { isUp, START, World } from "./world/world.js";
-
-const STEP = 250;
-const preStop = { containers: [{ name: "app", lifecycle: { preStop: { sleep: { seconds: 5 } } } }] };
-
-function setUp(app, policy = {}, retirement = {}) {
-  const world = new World();
-  for (const name of ["a", "b", "c"]) world.addNode(name);
-  world.addPolicy({ maxConcurrent: 2, ...policy });
-  const made = world.addApp({ name: "web", on: ["a", "b"], service: true, ...app });
-  return { world, app: made, pod: world.pods[0], retirement: world.retire("a", retirement) };
-}
-
-/** Runs the World, and records each mark and each stop with the time since the start. */
-async function play(world, milliseconds, { refuses, step = STEP } = {}) {
-  const seen = { marks: [], stops: [], fewestUp: Infinity, fewestEndpoints: Infinity };
-  const observer = {
-    refuses,
-    marking: () => seen.marks.push(world.now - START),
-    leaving: ({ pod, action }) => {
-      const listed = world.endpointsOf("web").includes(pod.metadata.uid);
-      seen.stops.push({ at: world.now - START, listed, how: action.kind, abrupt: action.abrupt });
-    },
-  };
-  for (const end = world.now + milliseconds; world.now < end; ) {
-    for (const name of new Set(world.retirements.map(({ spec }) => spec.nodeName)))
-      apply(world, name, await decide(world, name), observer);
-    seen.fewestUp = Math.min(seen.fewestUp, world.pods.filter(isUp).length);
-    world.tick(step);
-    seen.fewestEndpoints = Math.min(seen.fewestEndpoints, world.endpointsOf("web").length);
-  }
-  return seen;
-}
-
-async function marked(app = {}, policy = {}) {
-  const setting = setUp(app, policy);
-  apply(setting.world, "a", await firstMoves(setting.world, "a"));
-  setting.world.tick(STEP);
-  expect(isMarkedUnready(setting.pod)).toBe(true);
-  return setting;
-}
+import { marked, play, preStop, STEP, setUp } from "./world/traffic.js";
+import { isUp, START } from "./world/world.js";
 
 describe("a pod leaves its Services before it is evicted", () => {
   test.for([
@@ -102,18 +63,6 @@ describe("a pod leaves its Services before it is evicted", () => {
     const { world } = setUp({ kind: "StatefulSet", budget: { maxUnavailable: 1 } });
     world.node("b").spec.unschedulable = true;
     expect((await play(world, 5000)).stops).toMatchObject([{ listed: false }]);
-  });
-
-  test.for([
-    ["5s", 5000],
-    ["0s", 0],
-    ["1h", 30_000],
-    ["soon", 3000],
-    ["-1s", 3000],
-  ])("the annotation %s gives a delay of %i ms", async ([value, expected]) => {
-    const { world, pod } = setUp({ annotations: { "lastcall.dev/traffic-delay": value } });
-    const workload = await readWorkload(sourcesOf(world).reader, pod);
-    expect(trafficDelayOf({ pod, workload }, resolvePolicy())).toBe(expected);
   });
 
   test("under a role that may not read EndpointSlices, it is evicted at once, and the reason is given", async () => {
@@ -305,21 +254,6 @@ describe("eight pods under maxUnavailable: 1", () => {
   });
 });
 
-test("an eviction that got no answer holds the other node's pod, with a blocker, even for a new leader", async () => {
-  const { world, pod, retirement } = setUp({ kind: "StatefulSet", podSpec: preStop });
-  const second = world.retire("b");
-  await firstMoves(world, "b");
-  const [{ action }] = (await firstMoves(world, "a")).steps;
-  expect(action).toMatchObject({ kind: "evict", announce: { evictsAt: world.now } });
-  pod.metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(world.now) });
-  retirement.spec.paused = true;
-  expect((await play(world, 58_000, { step: 2000 })).stops).toEqual([]);
-  expect(second.status.blockers).toMatchObject([
-    { object: { name: pod.metadata.name }, message: expect.stringContaining("no answer") },
-  ]);
-  expect((await play(world, 4000, { step: 2000 })).stops).toHaveLength(1);
-});
-
 test("a sibling that its kubelet has made Ready again holds no other node's pod, even under a tight budget", async () => {
   const { world, pod, retirement } = await marked({ kind: "StatefulSet", budget: { maxUnavailable: 1 } });
   pod.status.conditions = structuredClone(world.pods[1].status.conditions);
@@ -329,29 +263,4 @@ test("a sibling that its kubelet has made Ready again holds no other node's pod,
   const { steps } = await firstMoves(world, "b");
   expect(pod.metadata.annotations[LEAVING]).toBeDefined();
   expect(steps).toMatchObject([{ action: { kind: "markUnready" } }]);
-});
-
-test("a sibling's unanswered eviction does not outlast a deadline", async () => {
-  const { world } = setUp({ kind: "StatefulSet" }, {}, { deadline: timestamp(START + 40_000) });
-  world.pods[1].metadata.annotations[LEAVING] = JSON.stringify({ evictsAt: timestamp(START) });
-  expect((await play(world, 8000, { step: 1000 })).stops).toMatchObject([{ at: 5000, how: "delete" }]);
-});
-
-test.for([
-  ["an ordinary pod", {}, {}, undefined],
-  ["a pod with no Service", { service: { selector: { app: "other" } } }, { trafficDelay: 0 }, undefined],
-  ["a preStop hook behind a load balancer", { podSpec: preStop, service: { type: "LoadBalancer" } }, {}, undefined],
-  ["a load balancer", { service: { type: "LoadBalancer" } }, {}, "load balancer of Service web"],
-  ["a readiness gate", { podSpec: { readinessGates: [{ conditionType: "lb" }] } }, {}, "readiness gate"],
-  ["publishNotReadyAddresses", { service: { publishNotReadyAddresses: true } }, {}, "publishNotReadyAddresses"],
-  ["no delay", {}, { trafficDelay: 0 }, "trafficDelay is 0s"],
-])("whether requests may still fail: %s", async ([, app, policy, cause]) => {
-  const { world, pod } = setUp(app);
-  const workload = await readWorkload(sourcesOf(world).reader, pod);
-  expect(mayDropRequests({ pod, workload }, { ...resolvePolicy(), ...policy })).toEqual(
-    cause && {
-      reason: expect.stringContaining(cause),
-      remedy: expect.stringContaining("lastcall.dev/pre-stop-sleep=20s"),
-    },
-  );
 });
