@@ -1,5 +1,6 @@
 import type { Pod } from "../../src/api/k8s.js";
 import { isReady } from "../../src/api/objects.js";
+import { DAY } from "../../src/api/time.js";
 import { isMarkedUnready, LEAVING } from "../../src/decide/traffic/leaving-marks.js";
 import { BUDGETS, ENDPOINT_SLICES, PODS } from "../../src/kube/resources.js";
 import { WatchCache } from "../../src/kube/watch-cache.js";
@@ -7,7 +8,7 @@ import { type Cluster, clusterTest, consistently, describe, eventually, expect, 
 import { recordPods, writable } from "../support/stories.js";
 
 // The kubelets never tick, so a pod that serves again was restored by lastcall.
-const test = clusterTest({ statusMs: 24 * 3600_000 });
+const test = clusterTest({ statusMs: DAY });
 
 /** For each pod of the case: when it was marked, when its Service dropped it, and when it was told to stop. */
 async function recordDepartures(cluster: Cluster) {

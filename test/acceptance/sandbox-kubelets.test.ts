@@ -44,14 +44,12 @@ describe.concurrent("a simulated kubelet", () => {
 });
 
 test("Ready comes back before the next tick only on a pod with a readiness gate", async ({ cluster }) => {
-  const { delays } = cluster.sandbox.kubelets;
   const gate = "example.test/registered";
   const plain = await cluster.deploy({ on: "a" });
   const gated = await cluster.deploy({ on: "a", ready: false, podSpec: { readinessGates: [{ conditionType: gate }] } });
   await setCondition(cluster, gated.pod(), gate, "True");
   await gated.settles(1);
-  delays.statusMs = Number.MAX_SAFE_INTEGER;
-  cluster.onEnd(() => Object.assign(delays, { statusMs: 1000 }));
+  cluster.setKubeletTick(Number.MAX_SAFE_INTEGER);
   for (const app of [plain, gated]) await setCondition(cluster, app.pod(), "Ready", "False");
   await cluster.eventually(() => cluster.serves(gated.pod()));
   await consistently(async () => !(await cluster.serves(plain.pod())));

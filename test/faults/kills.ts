@@ -29,7 +29,7 @@ export async function killAfterEachWrite(
     return undefined;
   });
   // On a slow machine the kubelets would restore Ready before a marked pod's turn to be evicted. Such a pod is then
-  // annotated and evicted in one go, which takes two writes, so its lane would never finish.
+  // annotated and evicted in one go, which takes two writes, so its lane might never finish.
   trial.lanes[0].setKubeletTick(DAY);
   await trial.start();
   for (let lives = 1; ; lives++) {
